@@ -1,0 +1,68 @@
+"""A dataset's card: what it holds, how to build it again, and a picture of what it covers."""
+
+from pathlib import Path
+
+import numpy as np
+
+from gpil_data.layout import Layout
+from gpil_data.loading import read_episodes
+from gpil_data.store import DatasetInfo, dataset_info
+from gpil_data.tasks import TASKS, make_task
+
+
+def build_command(info: DatasetInfo) -> str:
+    details = info.details
+    level = " ".join(f"--{name} {value:g}" for name, value in details["split"].items())
+    command = f"gpil data build {details['task']} {level} --episodes {info.episodes} --seed {details['seed']}"
+    return command + (" --no-actions" if info.action_space is None else "")
+
+
+def card(info: DatasetInfo) -> str:
+    """The card as Markdown."""
+    details = info.details
+    facts = {
+        "Episodes": info.episodes,
+        "Steps": f"{info.steps} ({info.steps / max(1, info.episodes):.1f} per episode)",
+        "Observations": f"`{Layout.of(info.observation_space)}`",
+        "Actions": "none" if info.action_space is None else f"`{info.action_space}`",
+    }
+    if details.get("task") in TASKS:
+        facts["Build command"] = f"`{build_command(info)}`"
+    if "content_hash" in details:
+        facts["Content hash"] = f"`{details['content_hash']}`"
+        facts["Written with"] = ", ".join(
+            f"{name} {version}" for name, version in details["versions"].items()
+        )
+    return "\n".join([f"# {info.id}", "", *(f"- {name}: {value}" for name, value in facts.items())])
+
+
+def write_card(dataset_id: str, folder: Path) -> Path:
+    info = dataset_info(dataset_id)
+    path = folder / f"{dataset_id.removeprefix('gpil/').replace('/', '-')}.md"
+    folder.mkdir(parents=True, exist_ok=True)
+    text = card(info)
+    if info.details.get("task") in TASKS:
+        draw_coverage(info, path.with_suffix(".png"))
+        text += f"\n\n![Starts and goals of the demos, over those that a learner meets]({path.stem}.png)"
+    path.write_text(text + "\n", encoding="utf-8")
+    return path
+
+
+def draw_coverage(info: DatasetInfo, path: Path) -> None:
+    """The demos' starts and goals, over those of the task's hardest level."""
+    from matplotlib.figure import Figure
+
+    name = info.details["task"]
+    env = make_task(
+        name, 1500 if name != "hand-rotate" else 150, noise=max(make_task(name).noises, default=None)
+    )
+    everywhere = env.start_and_goal(env.reset(seed=0)[0])
+    shown = env.start_and_goal(np.stack([episode.observations[0] for episode in read_episodes(info.id)]))
+    figure = Figure(figsize=(6, 3.3), layout="constrained")
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    for axes, title, full, demos in zip(panels, ("Starts", "Goals"), everywhere, shown, strict=True):
+        axes.scatter(*full.T, s=30, color="0.82", linewidths=0, label="hardest level")
+        axes.scatter(*demos.T, s=8, color="tab:blue", linewidths=0, label="demos")
+        axes.set(title=title, aspect="equal")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    figure.savefig(path, dpi=80)

@@ -1,0 +1,85 @@
+"""Settings of the reward models. They stand apart from the models so that the CLI starts without torch."""
+
+from typing import Annotated, Literal, TypeVar, dataclass_transform
+
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+T = TypeVar("T")
+Share = Annotated[float, Field(ge=0, le=1)]
+Activation = Literal["tanh", "relu", "silu"]
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def settings(cls: type[T]) -> type[T]:
+    """Make a frozen, keyword-only dataclass that checks its fields and refuses unknown ones."""
+    rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=rules)
+
+
+@settings
+class ProximityConfig:
+    """The defaults are those of `gpil-plus`."""
+
+    members: PositiveInt = 5
+    hidden: tuple[PositiveInt, ...] = (64, 64, 64)
+    activation: Activation = "relu"
+    scaling: Literal["raw", "standard", "floored"] = "floored"
+    """How vector inputs are scaled: not at all, by the demos' statistics, or by those with a floor."""
+    labels: Literal["exponential", "linear", "ranked"] = "exponential"
+    delta: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """δ of exponential labels. None takes exp(-1.5 / mean demo length)."""
+    slope: PositiveFloat | None = None
+    """What linear labels lose per step. None takes 1 / longest demo."""
+    expectile: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """Above 0.5, the fit to the learner's states leans towards their better outcomes."""
+    form: Literal["difference", "absolute", "log-odds"] = "difference"
+    uncertainty: NonNegativeFloat = 0.0
+    """λ, the weight of the ensemble's disagreement in the reward."""
+    step_cost: NonNegativeFloat = 0.0
+    lr: PositiveFloat = 1e-3
+
+
+@settings
+class DemoConfig:
+    batch_size: PositiveInt = 256
+    validation: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """The share of episodes held out for validation."""
+    entities: bool = True
+    """Read a one-hot grid as object positions and nearby terrain, and not through convolutions."""
+    infer_goal: bool = True
+    """Look in the demos for the columns that say when the goal is reached."""
+    hindsight: Share = 0.0
+    """The share of demo states that are given a later state of their episode as their goal."""
+    pairs: bool = False
+    """Put each state's successor in the batch, which ranked labels need."""
+
+
+@settings
+class OnlineConfig:
+    labels: Literal["zero", "bootstrap"] = "bootstrap"
+    """What the learner's states are labelled with."""
+    updates: NonNegativeInt = 16
+    """Gradient steps per round. With 0 the model stays frozen."""
+    batch_size: PositiveInt = 256
+    """Learner states per step. As many demo states go with them."""
+    buffer: PositiveInt = 200_000
+    """How many of the learner's latest states are kept."""
+    lookahead: PositiveFloat = 0.15
+    """How far bootstrapped labels look ahead, as a share of the mean demo length."""
+    hindsight: Share = 0.5
+    """The share of learner states that are given a later state of their episode as their goal."""
+
+
+@settings
+class DiscriminatorConfig:
+    inputs: Literal["state", "transition", "state-action"] = "state"
+    members: PositiveInt = 1
+    hidden: tuple[PositiveInt, ...] = (64, 64)
+    form: Literal["log-odds", "survival", "log"] = "log-odds"
+    """The reward: log D - log(1 - D), -log(1 - D), or log D."""
+    uncertainty: NonNegativeFloat = 0.0
+    """The weight of the standard deviation of the members' logits in the reward."""
+    spectral_norm: bool = False
+    batch_size: PositiveInt = 128
+    lr: PositiveFloat = 1e-4

@@ -1,0 +1,160 @@
+"""Batches of demonstration states, with the steps that each has left to its goal."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+
+from gpil_data import Demos, load_demos
+from gpil_data.layout import Layout
+from gpil_models.config import DemoConfig
+from gpil_models.goals import GoalRule, infer_goal
+
+Batch = dict[str, Tensor]
+POOL_BYTES = 2**27  # how much of a dataset on disk is shuffled in memory at a time
+
+
+@dataclass(frozen=True)
+class DemoProfile:
+    """What a model must know of the demos to be built."""
+
+    layout: Layout
+    goal: GoalRule | None
+    mean_length: float
+    longest: int
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Batches with a known count. Lightning reads ahead in a stream without one, which would act too early."""
+
+    count: int
+    batches: Callable[[], Iterator[Batch]]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.batches()
+
+
+def tensors(arrays: dict[str, np.ndarray]) -> Batch:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+class DemoDataModule(pl.LightningDataModule):
+    """Serves `obs` `[B, D]` and `steps_left` `[B]`, with whole episodes held out for validation.
+
+    Under DDP the processes share out each batch, so an epoch still shows every state once.
+    """
+
+    def __init__(self, dataset: str | Demos, config: DemoConfig | None = None, seed: int = 0) -> None:
+        super().__init__()
+        self.config = config = config or DemoConfig()
+        self.seed = seed
+        demos = load_demos(dataset) if isinstance(dataset, str) else dataset.without_actions()
+        self.demos = demos = demos.with_entities() if config.entities else demos
+        lengths = demos.lengths
+        searchable = config.infer_goal and demos.layout.is_vector and isinstance(demos.rows, np.ndarray)
+        goal = infer_goal(demos.rows, lengths) if searchable else None
+        self.profile = DemoProfile(demos.layout, goal, float(lengths.mean()), int(lengths.max()))
+
+        episodes = np.random.default_rng(seed).permutation(len(lengths))
+        held_out = np.repeat(episodes < int(config.validation * len(lengths)), lengths + 1)
+        self.train_rows, self.validation_rows = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+    def train_dataloader(self) -> Stream:
+        def batches() -> Iterator[Batch]:
+            epoch = self.trainer.current_epoch if self.trainer else 0
+            return self._batches(
+                self.train_rows, np.random.default_rng([self.seed, epoch]), self.config.hindsight
+            )
+
+        return Stream(self._count(self.train_rows), batches)
+
+    def val_dataloader(self) -> Any:
+        rows = self.validation_rows
+        if not len(rows):
+            return []
+        return Stream(self._count(rows), lambda: self._batches(rows, np.random.default_rng(self.seed), 0.0))
+
+    def sample(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Random states of all the demos, drawn with replacement."""
+        index = rng.integers(len(self.demos.steps_left), size=count)
+        return self._labelled(index, self.demos.rows.__getitem__, rng, self.config.hindsight)
+
+    def calibration_rows(self) -> Tensor:
+        """Evenly spread training states, for a model's input statistics."""
+        most = max(32, 2**22 // self.demos.layout.size)
+        return torch.from_numpy(self.demos.rows[self.train_rows[:: ceil(len(self.train_rows) / most)]])
+
+    def _count(self, rows: np.ndarray) -> int:
+        return ceil(len(rows) / self.config.batch_size)
+
+    def _labelled(
+        self,
+        index: np.ndarray,
+        read: Callable[[np.ndarray], np.ndarray],
+        rng: np.random.Generator,
+        hindsight: float,
+    ) -> dict[str, np.ndarray]:
+        obs, steps_left = read(index), self.demos.steps_left[index]
+        if self.config.pairs:
+            next_obs = self.demos.rows[index + (steps_left > 0)]
+            return {"obs": obs, "next_obs": next_obs, "steps_left": steps_left.astype(np.float32)}
+        goal = self.profile.goal
+        if hindsight and goal and goal.desired is not None:
+            chosen = np.flatnonzero(rng.random(len(index)) < hindsight)
+            obs[chosen], steps_left[chosen] = hindsight_goals(self.demos, goal, index[chosen], rng)
+        return {"obs": obs, "steps_left": steps_left.astype(np.float32)}
+
+    def _batches(self, rows: np.ndarray, rng: np.random.Generator, hindsight: float) -> Iterator[Batch]:
+        rank, processes = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        stored, count = self.demos.rows, self._count(rows)
+        if isinstance(stored, np.ndarray):
+            pools = [np.array_split(rng.permutation(rows), count)]
+        else:
+            # Visit the chunks in a random order, and shuffle as many of them together as fit in a pool.
+            chunk = rows // stored.chunks[0]
+            ordered = rows[np.argsort(rng.permutation(chunk[-1] + 1)[chunk], kind="stable")]
+            runs = np.array_split(ordered, count)
+            size = max(1, POOL_BYTES * count // (len(rows) * stored.shape[1] * stored.dtype.itemsize))
+            groups = [runs[at : at + size] for at in range(0, count, size)]
+            pools = [np.array_split(rng.permutation(np.concatenate(group)), len(group)) for group in groups]
+        for pool in pools:
+            # A batch smaller than the number of processes is repeated, since each must take every step.
+            shares = [batch[rank % len(batch) :: processes] for batch in pool]
+            read = reader(stored, np.sort(np.concatenate(shares)))
+            for index in shares:
+                yield tensors(self._labelled(index, read, rng, hindsight))
+            del read
+
+
+def reader(stored: Any, wanted: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Reads rows by index, having fetched the sorted `wanted` ones at once if they are on disk."""
+    if isinstance(stored, np.ndarray):
+        return stored.__getitem__
+    fetched = stored[wanted]
+    return lambda index: fetched[np.searchsorted(wanted, index)]
+
+
+def hindsight_goals(
+    demos: Demos, goal: GoalRule, index: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The demo states at `index`, each aimed at a later state of its episode, and their steps left."""
+    ahead = rng.integers(demos.steps_left[index] + 1)
+    target = demos.rows[index + ahead, goal.achieved_columns]
+    # The goal counts as reached on entering its radius, so bisect for the first such step.
+    low, high = np.zeros_like(ahead), ahead
+    while (low < high).any():
+        middle = (low + high) // 2
+        inside = (
+            np.linalg.norm(demos.rows[index + middle, goal.achieved_columns] - target, axis=1) <= goal.radius
+        )
+        low, high = np.where(inside, low, middle + 1), np.where(inside, middle, high)
+    return goal.aimed_at(demos.rows[index], demos.rows[index + ahead]), high

@@ -1,0 +1,34 @@
+"""An inverse dynamics model: which action led from one state to the next."""
+
+import torch
+from torch import Tensor, nn
+
+from gpil_data.layout import Layout
+from gpil_models.config import Activation
+from gpil_models.encoders import Encoder
+from gpil_models.networks import MemberMlp, Standardiser
+
+
+class InverseDynamics(nn.Module):
+    """Sees a state and its change, which is scaled on its own because it is far smaller than the state."""
+
+    def __init__(
+        self, layout: Layout, outputs: int, hidden: tuple[int, ...], activation: Activation = "relu"
+    ) -> None:
+        super().__init__()
+        self.encoder = Encoder(layout, "floored")
+        self.change = Standardiser(layout.size, floor=0.1) if layout.is_vector else None
+        self.network = MemberMlp(1, [2 * self.encoder.size, *hidden, outputs], activation)
+
+    def observe(self, rows: Tensor, next_rows: Tensor) -> None:
+        self.encoder.observe(rows)
+        if self.change is not None:
+            self.change.update(next_rows - rows)
+
+    def forward(self, rows: Tensor, next_rows: Tensor) -> Tensor:
+        """`[B, A]`: actions in units of the action range, or logits."""
+        if self.change is not None:
+            change = self.change.forward(next_rows - rows)
+        else:
+            change = self.encoder(next_rows.float() - rows.float())
+        return self.network.forward(torch.cat([self.encoder.forward(rows), change], dim=1), 0)

@@ -1,0 +1,98 @@
+"""Layers that run K independent networks as one computation."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from gpil_models.config import Activation
+
+ACTIVATIONS = {"tanh": torch.tanh, "relu": torch.relu, "silu": nn.functional.silu}
+
+
+class MemberLinear(nn.Module):
+    """K linear layers, each initialised like `nn.Linear`."""
+
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(members, 1, outputs).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor, member: int | None = None) -> Tensor:
+        """`[B, I]` or `[K, B, I]` to `[K, B, O]`; with `member`, `[B, I]` to that member's `[B, O]`."""
+        weight = self.weight
+        if member is not None:
+            return torch.addmm(self.bias[member], x, weight[member])
+        return torch.baddbmm(self.bias, x.expand(len(weight), -1, -1), weight)
+
+
+class MemberMlp(nn.Module):
+    """K perceptrons with linear outputs. `sizes` runs from the input's width to the output's."""
+
+    def __init__(self, members: int, sizes: Sequence[int], activation: Activation) -> None:
+        super().__init__()
+        self.layers = [MemberLinear(members, *pair) for pair in pairwise(sizes)]
+        for index, layer in enumerate(self.layers):
+            self.add_module(f"layer{index}", layer)
+        self.activation = ACTIVATIONS[activation]
+
+    def forward(self, x: Tensor, member: int | None = None) -> Tensor:
+        for layer in self.layers[:-1]:
+            x = self.activation(layer.forward(x, member))
+        return self.layers[-1].forward(x, member)
+
+
+class Standardiser(nn.Module):
+    """Centres and scales columns by the statistics of all that `update` has seen, and clips to ±10.
+
+    No column is scaled up by more than the median column over `floor`, so that one which barely
+    moves in the demos does not swamp the rest when the learner moves it.
+    """
+
+    mean: Tensor
+    variance: Tensor
+    std: Tensor
+    count: Tensor
+
+    def __init__(self, size: int, floor: float = 0.0) -> None:
+        super().__init__()
+        self.floor = floor
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.zeros(size))
+        self.register_buffer("std", torch.ones(size))
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+
+    @torch.no_grad()
+    def update(self, x: Tensor) -> None:
+        self.count += len(x)
+        share = len(x) / self.count
+        mean = x.mean(dim=0)
+        shift = mean - self.mean
+        self.variance.lerp_((x - mean).square().mean(dim=0), share).add_(share * (1 - share) * shift**2)
+        self.mean += share * shift
+        std = (self.variance + 1e-8).sqrt()
+        moving = std[self.variance > 1e-8]
+        self.std.copy_(std.clamp(min=self.floor * moving.median()) if len(moving) else std.fill_(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) / self.std).clamp(-10, 10)
+
+
+def adam(parameters: Sequence[Tensor] | nn.Module, lr: float, eps: float = 1e-8) -> torch.optim.Adam:
+    found = parameters.parameters() if isinstance(parameters, nn.Module) else parameters
+    return torch.optim.Adam(found, lr=lr, eps=eps, fused=True)
+
+
+def descend(optimizer: torch.optim.Optimizer, loss: Tensor, max_norm: float | None = None) -> None:
+    """One gradient step."""
+    parameters = optimizer.param_groups[0]["params"]
+    for parameter in parameters:
+        parameter.grad = None
+    loss.backward()
+    if max_norm is not None:
+        grads = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
+        torch._foreach_mul_(grads, (max_norm / (norm + 1e-6)).clamp(max=1))
+    optimizer.step()

@@ -1,0 +1,73 @@
+"""What every reward model does under Lightning."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+
+from gpil_data.errors import GpilError
+from gpil_models.demo_data import Batch
+from gpil_models.rollout_data import RoundDataModule
+from gpil_models.rollouts import Rollout
+
+BLOCK_VALUES = 2**17  # input values per forward pass when scoring, which keeps activations in the cache
+
+
+class RewardModel(pl.LightningModule):
+    """Takes gradient steps on `loss`, and in the online phase ends each round by scoring its rollout.
+
+    It keeps its optimiser, so that Adam's state carries over from pretraining to fine-tuning.
+    """
+
+    STATE = ("optimizer",)
+    optimizer: torch.optim.Optimizer
+    last_loss: float | None = None
+
+    def loss(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def score(self, rollout: Rollout) -> np.ndarray:
+        """The `[T, N]` rewards of a rollout."""
+        raise NotImplementedError
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.optimizer
+
+    def on_fit_start(self) -> None:
+        self.train()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        if not batch:  # a loss that reaches no parameter, so that the optimiser changes nothing
+            return torch.zeros((), requires_grad=True)
+        loss = self.loss(batch)
+        self.last_loss = loss.item()
+        if not np.isfinite(self.last_loss):
+            raise GpilError("the reward model's loss became NaN or infinite; check the data or lower its lr")
+        # Logging costs a third of a step, so only the steps that a logger will write are logged.
+        if self.trainer.is_last_batch or (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+            self.log("train_loss", self.last_loss, prog_bar=True)
+        return loss
+
+    def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if isinstance(data, RoundDataModule) and self.trainer.is_last_batch:
+            data.finish_round(self.score)
+            if self.last_loss is not None:
+                data.metrics["reward_loss"] = self.last_loss
+            self.log_dict(data.metrics, on_step=False, on_epoch=True, batch_size=1)
+            self.trainer.should_stop |= data.source.finished
+
+    @torch.no_grad()
+    def in_blocks(self, function: Callable[..., Tensor], *arrays: np.ndarray) -> np.ndarray:
+        """`function` of arrays with a shared first axis, in evaluation mode and a block at a time."""
+        was_training, size = self.training, int(np.clip(BLOCK_VALUES // arrays[0].shape[1], 32, 512))
+        if was_training:
+            self.eval()
+        blocks = zip(*(torch.from_numpy(array).split(size) for array in arrays), strict=True)
+        results = torch.cat([function(*(part.to(self.device) for part in block)) for block in blocks])
+        if was_training:
+            self.train()
+        return results.cpu().numpy()

@@ -1,0 +1,48 @@
+"""What passes between a learner and a reward model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollout:
+    """T steps of N environments. Observations are packed rows. The task's reward is not here."""
+
+    obs: np.ndarray  # [T, N, D]
+    actions: np.ndarray  # [T, N, A] before clipping to the action space, or [T, N] indices
+    next_obs: np.ndarray  # [T, N, D]; at an episode's end its true final observation, never a reset one
+    terminated: np.ndarray  # [T, N]
+    truncated: np.ndarray  # [T, N]
+    valid: np.ndarray  # [T, N]; False where an environment spent the step on resetting
+    success: np.ndarray | None = None  # [T, N], about `next_obs`; only if the run declares the signal
+
+    @property
+    def done(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    def before_and_after(self, score: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """`score` of `obs` and of `next_obs`, each `[T, N, ...]`, from one call that sees each state once."""
+        fresh = np.roll(self.done, 1, axis=0)
+        fresh[0] = True
+        scores = score(np.concatenate([self.next_obs.reshape(fresh.size, -1), self.obs[fresh]]))
+        after = scores[: fresh.size].reshape(*fresh.shape, *scores.shape[1:])
+        before = np.roll(after, 1, axis=0)
+        before[fresh] = scores[fresh.size :]
+        return before, after
+
+
+class RolloutSource(Protocol):
+    """A learner as the online phase sees it. `gpil_rl.Learner` is one."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether its budget of steps is spent."""
+
+    def collect(self) -> Rollout:
+        """Act with the current policy."""
+
+    def learn(self, rollout: Rollout, rewards: np.ndarray) -> dict[str, float]:
+        """Improve the policy on that rollout and its `[T, N]` rewards, and return metrics to log."""

@@ -1,0 +1,74 @@
+"""Models on disk: one safetensors file each, with a JSON description inside. Loading runs no code."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor, nn
+
+from gpil_data.errors import GpilError
+from gpil_models.encoders import UserEncoder
+from gpil_models.proximity import ProximityEnsemble
+
+FORMAT_VERSION = 1
+REWARD_FILE = "reward.safetensors"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once the block has written it whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        yield scratch
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], description: Any) -> None:
+    header = json.dumps({"format_version": FORMAT_VERSION, "description": description})
+    content = safetensors.torch.save(
+        {name: x.cpu().contiguous() for name, x in tensors.items()}, {"gpil": header}
+    )
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
+    if not path.is_file():
+        raise GpilError(f"{path.parent} holds no {path.name}")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["gpil"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise GpilError(f"{path} is damaged or was not written by gpil: {error}") from error
+    if header["format_version"] > FORMAT_VERSION:
+        raise GpilError(f"{path} was written by a newer gpil; upgrade to open it")
+    return tensors, header["description"]
+
+
+def save_reward(model: ProximityEnsemble, folder: str | Path) -> None:
+    own_encoder = isinstance(model.encoder.parts[0][0], UserEncoder)
+    save_tensors(
+        Path(folder) / REWARD_FILE, model.state_dict(), {**model.hparams, "own_encoder": own_encoder}
+    )
+
+
+def load_reward(folder: str | Path, encoder: nn.Module | None = None) -> ProximityEnsemble:
+    """The ensemble in a folder from `gpil train`, `gpil pretrain` or `save_reward`."""
+    tensors, description = load_tensors(Path(folder) / REWARD_FILE)
+    if description["own_encoder"] != (encoder is not None):
+        raise GpilError(
+            f"the reward in {folder} needs {'its own' if encoder is None else 'no'} `encoder` module"
+        )
+    model = ProximityEnsemble(description["profile"], description["config"], encoder)
+    model.load_state_dict(tensors)
+    return model.eval()

@@ -1,0 +1,118 @@
+"""The commands that train and evaluate."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+
+from gpil_rl.config import MethodName, TrainConfig
+from gpil_rl.presets import RECIPE, ablations, resolve
+
+
+def outcome(result: dict[str, Any]) -> str:
+    episodes = f"over {result['eval_episodes']} episodes on unreduced physics"
+    if result["success_rate"] is None:
+        return f"Mean return {result['mean_return']:.1f} {episodes}; the task has no success flag"
+    return f"Success {result['success_rate']:.1%} {episodes}"
+
+
+def train(config: Annotated[TrainConfig, tyro.conf.arg(name="")]) -> None:
+    """Learn a reward and a policy from demonstrations, evaluate the policy, and write a run folder."""
+    resolve(config.task, config.method, config.ablation, config.set)  # refuse mistakes before torch loads
+    from gpil_rl import training
+
+    result = training.train(config)
+    signal = "on" if result["success_signal"] else "off"
+    print(outcome(result))
+    print(f"{result['env_steps']:,} steps in {result['wall_seconds']:.0f} s, success signal {signal}")
+    print(f"Wrote {result['folder']}")
+
+
+def pretrain(
+    id: str,
+    /,
+    out: Path,
+    method: Literal["gpil-plus", "gpil"] = "gpil-plus",
+    seed: int = 0,
+    set: tuple[str, ...] = (),
+    processes: int = 1,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+) -> None:
+    """Fit a proximity ensemble to a dataset, with no simulator.
+
+    Args:
+        id: A Minari id.
+        out: The folder for the model.
+        method: Whose settings to use.
+        seed: Seeds the networks and the batches.
+        set: Changes to single settings, such as pretrain_epochs=20. `gpil recipe` lists them.
+        processes: With more than one, train under Lightning's DDP.
+        device: auto takes CUDA, where there is one, for convolutional encoders.
+    """
+    from gpil_rl.pretraining import pretrain_folder
+
+    metrics = pretrain_folder(
+        id, out, method=method, seed=seed, changes=set, processes=processes, device=device
+    )
+    print(", ".join(f"{name} {value:.3g}" for name, value in metrics.items()))
+    print(f"Wrote {out}")
+
+
+def evaluate(
+    folder: Path, /, episodes: int | None = None, noise: float | None = None, seed: int | None = None
+) -> None:
+    """Evaluate a run's final policy again. The defaults repeat the run's own evaluation.
+
+    Args:
+        folder: A run folder.
+        episodes: How many fresh episodes.
+        noise: Another noise level than the run's.
+        seed: Other episodes than the run's.
+    """
+    from gpil_rl.evaluation import evaluate_run
+
+    print(outcome(evaluate_run(folder, episodes=episodes, noise=noise, seed=seed)))
+
+
+def recipe(task: str, /, method: MethodName = "gpil-plus") -> None:
+    """Print the settings that `gpil train` would use, in the form that --set takes.
+
+    Args:
+        task: As in `gpil train`.
+        method: As in `gpil train`.
+    """
+    import json
+
+    for section, value in RECIPE.dump_python(resolve(task, method), mode="json").items():
+        named = (
+            {f"{section}.{key}": x for key, x in value.items()}
+            if isinstance(value, dict)
+            else {section: value}
+        )
+        for name, setting in named.items():
+            print(f"{name}={json.dumps(setting, separators=(',', ':'))}")
+    print(f"\nAblations: {', '.join(ablations(method)) or 'none'}")
+
+
+def expert(task: Literal["ant-reach", "hand-rotate"], /, out: Path, seed: int = 0) -> None:
+    """Train one of the two shipped RL experts again, on its task's reward.
+
+    Args:
+        task: The task.
+        out: The .npz file to write.
+        seed: Seeds the network and the simulator.
+    """
+    from gpil_rl.experts import train_expert
+
+    train_expert(task, out, seed)
+    print(f"Wrote {out}")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "train": train,
+    "pretrain": pretrain,
+    "eval": evaluate,
+    "recipe": recipe,
+    "expert": expert,
+}

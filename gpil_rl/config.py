@@ -1,0 +1,188 @@
+"""Settings of the learners. They stand apart from the learners so that the CLI starts without torch."""
+
+from dataclasses import field
+from pathlib import Path
+from typing import Annotated, Literal
+
+import tyro
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from gpil_models.config import (
+    Activation,
+    DemoConfig,
+    DiscriminatorConfig,
+    OnlineConfig,
+    ProximityConfig,
+    Share,
+    settings,
+)
+
+
+@settings
+class PolicyConfig:
+    hidden: tuple[PositiveInt, ...] = (128, 128)
+    """Widths of the actor's hidden layers, and of the critic's."""
+    activation: Activation = "tanh"
+    scaling: Literal["raw", "standard", "floored"] = "floored"
+    """How vector inputs are scaled: not at all, by running statistics, or by those with a floor."""
+    head_gain: PositiveFloat = 0.01
+    """Gain of the last layer's orthogonal initialisation, for continuous actions."""
+    std: PositiveFloat = 0.5
+    """Initial exploration noise, in units of the action scale."""
+
+
+@settings
+class PpoConfig:
+    envs: PositiveInt = 32
+    rollout_steps: PositiveInt = 128
+    """Steps per environment per round."""
+    epochs: NonNegativeInt = 10
+    minibatches: PositiveInt = 8
+    lr: PositiveFloat = 3e-4
+    """Falls linearly to 0 over the run."""
+    discount: Share = 0.99
+    gae_lambda: Share = 0.95
+    clip: PositiveFloat = 0.2
+    clip_values: bool = False
+    value_weight: NonNegativeFloat = 0.5
+    entropy: NonNegativeFloat = 0.0
+    max_grad_norm: PositiveFloat = 0.5
+    bootstrap_timeouts: bool = True
+    """If false, a timeout counts as terminal, as in the authors' code."""
+    normalise_rewards: bool = True
+    """Divide rewards by the running standard deviation of the discounted return."""
+
+
+@settings
+class CloningConfig:
+    """Inferring the demos' actions from the learner's own transitions, and cloning them."""
+
+    explore_steps: NonNegativeInt = 12_288
+    """Random steps before the first fit of the inverse model. With 0, no action is inferred."""
+    hidden: tuple[PositiveInt, ...] = (128, 128)
+    first_updates: PositiveInt = 600
+    """Gradient steps of the inverse model after exploring."""
+    updates: NonNegativeInt = 20
+    """Its gradient steps in each later round."""
+    buffer: PositiveInt = 50_000
+    batch_size: PositiveInt = 256
+    lr: PositiveFloat = 2e-3
+    clone_updates: NonNegativeInt = 1000
+    """Gradient steps of cloning before PPO starts. With 0, inferred actions only set the action scale."""
+    weight: NonNegativeFloat = 1.0
+    """The cloning loss's first weight in PPO."""
+    half_life: PositiveFloat = 0.1
+    """The share of the run over which that weight halves."""
+    hindsight: Share = 0.0
+    """The share of cloned states that are given a later state of their episode as their goal."""
+
+
+@settings
+class BcConfig:
+    """Behaviour cloning, and the rounds of BCO."""
+
+    epochs: PositiveInt = 1000
+    """Passes over the demos; in BCO, per round."""
+    batch_size: PositiveInt = 128
+    lr: PositiveFloat = 1e-3
+    validation: Share = 0.2
+    """The share of transitions that BC holds out."""
+    round_steps: PositiveInt = 10_000
+    inverse_epochs: PositiveInt = 1
+    inverse_batch_size: PositiveInt = 32
+    inverse_lr: PositiveFloat = 1e-4
+
+
+@settings
+class OffPolicyConfig:
+    """SAC, soft Q-learning and DDPG."""
+
+    envs: PositiveInt = 16
+    round_steps: PositiveInt = 64
+    """Environment steps between bursts of updates."""
+    updates: PositiveInt = 64
+    """Gradient steps per burst."""
+    random_steps: NonNegativeInt = 5000
+    batch_size: PositiveInt = 128
+    buffer: PositiveInt = 1_000_000
+    lr: PositiveFloat = 1e-4
+    critic_lr: PositiveFloat = 1e-4
+    anneal: bool = True
+    discount: Share = 0.99
+    target_rate: Share = 0.005
+    target_every: PositiveInt = 2
+    temperature: PositiveFloat = 0.1
+    """SAC's first temperature, or soft Q-learning's fixed one."""
+    noise: NonNegativeFloat = 0.2
+    """DDPG's exploration noise."""
+    random_actions: Share = 0.3
+    relabel: Share = 0.8
+    """The share of GoalGAIL's samples that get a later state as their goal."""
+    imitation_weight: NonNegativeFloat = 0.1
+    """The weight of log D in GoalGAIL's reward."""
+
+
+@settings
+class Recipe:
+    """Every setting of a run. A method reads the sections that concern it. The defaults are `gpil-plus`."""
+
+    steps: PositiveInt = 500_000
+    reduced_physics: bool = True
+    """Train on cheaper physics where a task has them. Evaluation never does."""
+    eval_episodes: PositiveInt = 200
+    pretrain_epochs: NonNegativeInt = 5
+    pretrain_updates: NonNegativeInt = 600
+    """Pretraining adds epochs until it has taken this many steps, which matters for small datasets."""
+    expert_action_scale: bool = False
+    """Scale the policy's outputs by the expert's actions. Only for methods that are given them."""
+    demos: DemoConfig = field(default_factory=DemoConfig)
+    proximity: ProximityConfig = field(default_factory=ProximityConfig)
+    online: OnlineConfig = field(default_factory=OnlineConfig)
+    discriminator: DiscriminatorConfig = field(default_factory=DiscriminatorConfig)
+    policy: PolicyConfig = field(default_factory=PolicyConfig)
+    ppo: PpoConfig = field(default_factory=PpoConfig)
+    cloning: CloningConfig = field(default_factory=CloningConfig)
+    bc: BcConfig = field(default_factory=BcConfig)
+    off_policy: OffPolicyConfig = field(default_factory=OffPolicyConfig)
+
+
+MethodName = Literal["gpil-plus", "gpil", "bc", "bco", "gail", "gaifo", "gaifo-s", "sqil", "goal-gail"]
+
+
+@settings
+class TrainConfig:
+    """Learn a reward and a policy from demonstrations, evaluate the policy, and write a run folder."""
+
+    task: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="TASK")]
+    """navigation, maze2d, ant-reach, fetch-pick, fetch-push, hand-rotate, or a Gymnasium id with --dataset.
+    module:Id imports your module first."""
+    method: MethodName = "gpil-plus"
+    """gpil-plus is this toolkit's recipe, gpil the paper's, and the rest are the paper's baselines."""
+    coverage: float | None = None
+    """Navigation and Maze2D: the share of starts and goals that the demos cover (1, 0.75, 0.5, 0.25)."""
+    noise: float | None = None
+    """Other tasks: how widely the learner's resets scatter (Fetch 1 to 2, Ant 0 to 0.05, Hand 0 to 0.5)."""
+    dataset: str | None = None
+    """A Minari id. By default the task's standard dataset, which is built if it is missing."""
+    success_signal: Annotated[bool | None, tyro.conf.DisallowNone] = None
+    """Whether training may know of success. By default on, except in Maze2D, Ant and tasks with no flag."""
+    steps: PositiveInt | None = None
+    """Environment steps, exploration included. By default the preset's."""
+    seed: NonNegativeInt = 0
+    """Seeds the networks, the simulator and the sampling."""
+    out: Path | None = None
+    """The run folder. By default a new one under runs/."""
+    resume: bool = False
+    """Continue the run in --out from its last checkpoint."""
+    ablation: tuple[str, ...] = ()
+    """Named changes to the preset, such as untrained. `gpil recipe` lists them."""
+    set: tuple[str, ...] = ()
+    """Changes to single settings, such as ppo.lr=1e-3. `gpil recipe` lists them."""
+    threads: PositiveInt | None = None
+    """Cores to use. By default all, up to 8."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """auto takes CUDA, where there is one, for convolutional encoders."""
+    video: bool = True
+    """Record the final policy, where rendering works."""
+    checkpoint_seconds: NonNegativeFloat = 30.0
+    """How often to save a checkpoint."""

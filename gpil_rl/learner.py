@@ -1,0 +1,96 @@
+"""The on-policy learner that a reward model streams from."""
+
+import numpy as np
+import torch
+from gymnasium.vector import VectorEnv
+
+from gpil_data.errors import GpilError
+from gpil_models.demo_data import DemoDataModule
+from gpil_models.rollouts import Rollout
+from gpil_rl.cloning import ActionGuesser, clone, explorer, set_action_scale
+from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig
+from gpil_rl.policy import Policy, PolicySpec
+from gpil_rl.ppo import Lessons, Ppo
+from gpil_rl.simulator import Simulator
+
+
+class Learner:
+    """A policy, its simulator and PPO, as a `RolloutSource`. It first explores and clones, if set to.
+
+    Args:
+        env: a Gymnasium vector environment in any autoreset mode.
+        steps: the budget of environment steps, exploration included.
+        success_signal: whether rollouts carry the environment's success flag.
+    """
+
+    STATE = ("simulator", "policy", "ppo", "guesser", "rng")
+
+    def __init__(
+        self,
+        env: VectorEnv | Simulator,
+        demos: DemoDataModule,
+        steps: int,
+        *,
+        success_signal: bool = False,
+        policy: PolicyConfig | None = None,
+        ppo: PpoConfig | None = None,
+        cloning: CloningConfig | None = None,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        profile = demos.profile
+        self.simulator = (
+            env if isinstance(env, Simulator) else Simulator(env, profile.layout, seed, success_signal)
+        )
+        if steps < 2 * self.simulator.count:
+            raise GpilError(f"{steps} steps are too few for {self.simulator.count} environments")
+        self.demos, self.steps, self.cloning = demos, steps, cloning or CloningConfig()
+        self.rng = np.random.default_rng([seed, 1])
+        spec = PolicySpec(profile.layout, self.simulator.actions, policy or PolicyConfig(), profile.goal)
+        self.policy = Policy(spec).to(device)
+        self.ppo = Ppo(self.policy, ppo or PpoConfig(), self.simulator.count, self.rng)
+        explores = self.cloning.explore_steps > 0
+        self.guesser = ActionGuesser(self.policy, demos.demos, self.cloning, self.rng) if explores else None
+        self.clones = explores and self.cloning.clone_updates > 0
+
+    @property
+    def finished(self) -> bool:
+        return self._steps_left() == 0
+
+    def _steps_left(self) -> int:
+        """Per environment."""
+        return (self.steps - self.simulator.steps) // self.simulator.count
+
+    def collect(self) -> Rollout:
+        if self.finished:
+            raise GpilError(f"the learner has already spent its {self.steps} steps")
+        if self.simulator.steps == 0:
+            self._warm_up()
+        steps = min(self.ppo.config.rollout_steps, self._steps_left())
+        return self.simulator.collect(lambda rows: self.policy.act(rows, self.rng), steps)
+
+    def learn(self, rollout: Rollout, rewards: np.ndarray) -> dict[str, float]:
+        count, cloning = int(rollout.valid.sum()), self.cloning
+        progress, lessons = (self.simulator.steps - count) / self.steps, None
+        weight = cloning.weight * 0.5 ** (progress / cloning.half_life)
+        if self.guesser and self.clones and weight > 1e-3:
+            self.guesser.fit(rollout, cloning.updates)
+            lessons = Lessons(*self.guesser.lessons(max(count // 4, self.ppo.config.minibatches)), weight)
+        metrics = self.ppo.update(rollout, rewards, progress, lessons) if count else {}
+        if not self.clones:  # new statistics would change what a cloned policy does
+            self.policy.encoder.observe(self.policy.tensor(rollout.obs[rollout.valid]))
+        return {"env_steps": self.simulator.steps, **self.simulator.monitor.summary(), **metrics}
+
+    def _warm_up(self) -> None:
+        simulator, policy, cloning = self.simulator, self.policy, self.cloning
+        if self.guesser is None:
+            policy.encoder.observe(policy.tensor(simulator.obs))
+            return
+        steps = max(1, min(cloning.explore_steps // simulator.count, self._steps_left() // 2))
+        rollout = simulator.collect(explorer(simulator.actions, simulator.count, self.rng), steps)
+        self.guesser.fit(rollout, cloning.first_updates, anneal=True)
+        rows, actions = self.guesser.lessons(min(65_536, 2**24 // policy.spec.layout.size))
+        set_action_scale(policy, actions)
+        explored = policy.tensor(rollout.obs[rollout.valid])
+        policy.encoder.observe(torch.cat([rows[: len(explored)], explored]) if self.clones else explored)
+        clone(policy, rows, actions, cloning.clone_updates, cloning.batch_size, cloning.lr, self.rng)

@@ -1,0 +1,93 @@
+"""Turn a task, a method, ablations and single changes into a recipe."""
+
+import json
+import tomllib
+from collections.abc import Iterator, Sequence
+from functools import cache, reduce
+from importlib.resources import files
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from gpil_data.errors import GpilError
+from gpil_rl.config import Recipe
+
+Table = dict[str, Any]
+RECIPE = TypeAdapter(Recipe)
+# method: (family, what it is given besides states and, if the run allows, the success signal)
+METHODS: dict[str, tuple[str, tuple[str, ...]]] = {
+    "gpil-plus": ("proximity", ()),
+    "gpil": ("proximity", ()),
+    "bc": ("bc", ("actions",)),
+    "bco": ("bco", ()),
+    "gail": ("adversarial", ("actions",)),
+    "gaifo": ("adversarial", ()),
+    "gaifo-s": ("adversarial", ()),
+    "sqil": ("sqil", ("actions",)),
+    "goal-gail": ("goal_gail", ("goal_structure",)),
+}
+
+
+@cache
+def presets() -> Table:
+    return tomllib.loads((files("gpil_rl") / "presets.toml").read_text(encoding="utf-8"))
+
+
+def ablations(method: str) -> Table:
+    return presets()["ablations"].get(METHODS[method][0], {})
+
+
+def layers(method: str, task: str) -> Iterator[Table]:
+    preset = presets()["methods"][method]
+    for parent in preset.get("extends", ()):
+        yield from layers(parent, task)
+    yield from (preset[key] for key in ("all", task) if key in preset)
+
+
+def merged(base: Table, changes: Table) -> Table:
+    nested = {
+        key: merged(base[key], value)
+        for key, value in changes.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
+    return {**base, **changes, **nested}
+
+
+def parse_change(text: str) -> Table:
+    """`ppo.lr=1e-3` as nested tables. A value that is not JSON is a string."""
+    name, equals, written = text.partition("=")
+    if not equals:
+        raise GpilError(f"a change is written as name=value, such as ppo.lr=1e-3; got {text!r}")
+    value: Any
+    try:
+        value = json.loads(written)
+    except ValueError:
+        value = written.strip()
+    for key in reversed(name.strip().split(".")):
+        value = {key: value}
+    return value
+
+
+def explain(error: ValidationError) -> str:
+    """One line for the first thing wrong."""
+    first = error.errors()[0]
+    unknown = first["type"] in ("unexpected_keyword_argument", "extra_forbidden")
+    problem = "there is no such setting" if unknown else f"{first['msg']}, got {first['input']!r}"
+    return f"{'.'.join(map(str, first['loc']))}: {problem}"
+
+
+def resolve(task: str, method: str, ablation: Sequence[str] = (), changes: Sequence[str] = ()) -> Recipe:
+    known = ablations(method)
+    for name in ablation:
+        if name not in known:
+            raise GpilError(f"{method} has no ablation {name!r}; it has {', '.join(known) or 'none'}")
+    tables = [*layers(method, task), *(known[name] for name in ablation), *map(parse_change, changes)]
+    try:
+        recipe = RECIPE.validate_python(reduce(merged, tables, {}))
+    except ValidationError as error:
+        raise GpilError(explain(error)) from error
+    family, given = METHODS[method]
+    reads_actions = family in ("adversarial", "goal_gail") and recipe.discriminator.inputs == "state-action"
+    if (recipe.expert_action_scale or reads_actions) and "actions" not in given:
+        raise GpilError(f"{method} is not given the expert's actions, which these settings would read")
+    return recipe
