@@ -12,6 +12,8 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor
 
+from gpil_data.tasks.base import with_columns
+
 Rows = TypeVar("Rows", np.ndarray, Tensor)
 WIDEST = 4
 MOST_COLUMNS = 512
@@ -58,9 +60,7 @@ class GoalRule:
 
     def aimed_at(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """`rows` as they would be if their goal were what `others` achieve."""
-        aimed = rows.copy()
-        aimed[..., self.desired_columns] = others[..., self.achieved_columns]
-        return aimed
+        return with_columns(rows, self.desired_columns, others[..., self.achieved_columns])
 
 
 def infer_goal(rows: np.ndarray, lengths: np.ndarray) -> GoalRule | None:

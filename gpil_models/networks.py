@@ -1,11 +1,13 @@
 """Layers that run K independent networks as one computation."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from gpil_data.errors import GpilError
 from gpil_models.config import Activation
 
 ACTIVATIONS = {"tanh": torch.tanh, "relu": torch.relu, "silu": nn.functional.silu}
@@ -78,6 +80,12 @@ class Standardiser(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) / self.std).clamp(-10, 10)
+
+
+def finite(loss: float, name: str) -> float:
+    if not math.isfinite(loss):
+        raise GpilError(f"{name} became NaN or infinite; check the data, or lower the learning rate")
+    return loss
 
 
 def adam(parameters: Sequence[Tensor] | nn.Module, lr: float, eps: float = 1e-8) -> torch.optim.Adam:

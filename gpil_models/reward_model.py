@@ -8,8 +8,8 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from gpil_data.errors import GpilError
 from gpil_models.demo_data import Batch
+from gpil_models.networks import finite
 from gpil_models.rollout_data import RoundDataModule
 from gpil_models.rollouts import Rollout
 
@@ -43,9 +43,7 @@ class RewardModel(pl.LightningModule):
         if not batch:  # a loss that reaches no parameter, so that the optimiser changes nothing
             return torch.zeros((), requires_grad=True)
         loss = self.loss(batch)
-        self.last_loss = loss.item()
-        if not np.isfinite(self.last_loss):
-            raise GpilError("the reward model's loss became NaN or infinite; check the data or lower its lr")
+        self.last_loss = finite(loss.item(), "the reward model's loss")
         # Logging costs a third of a step, so only the steps that a logger will write are logged.
         if self.trainer.is_last_batch or (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log("train_loss", self.last_loss, prog_bar=True)

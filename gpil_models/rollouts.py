@@ -23,6 +23,10 @@ class Rollout:
     def done(self) -> np.ndarray:
         return self.terminated | self.truncated
 
+    def transitions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The observations, actions and next observations of the valid steps, each `[B, ...]`."""
+        return self.obs[self.valid], self.actions[self.valid], self.next_obs[self.valid]
+
     def before_and_after(self, score: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """`score` of `obs` and of `next_obs`, each `[T, N, ...]`, from one call that sees each state once."""
         fresh = np.roll(self.done, 1, axis=0)

@@ -1,9 +1,6 @@
 """Models on disk: one safetensors file each, with a JSON description inside. Loading runs no code."""
 
 import json
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +9,11 @@ from torch import Tensor, nn
 
 from gpil_data.errors import GpilError
 from gpil_models.encoders import UserEncoder
+from gpil_models.files import replacing
 from gpil_models.proximity import ProximityEnsemble
 
 FORMAT_VERSION = 1
 REWARD_FILE = "reward.safetensors"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` once the block has written it whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.partial")
-    try:
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], description: Any) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gpil_data import Demos
 from gpil_models.inverse import InverseDynamics
-from gpil_models.networks import adam, descend
+from gpil_models.networks import adam, descend, finite
 from gpil_models.rollouts import Rollout
 from gpil_rl.config import CloningConfig
 from gpil_rl.policy import Actions, Policy
@@ -53,11 +53,11 @@ class ActionGuesser:
         self.replay = Replay(config.buffer)
 
     def fit(self, rollout: Rollout, updates: int, anneal: bool = False) -> None:
-        valid, tensor = rollout.valid, self.policy.tensor
-        rows, next_rows = rollout.obs[valid], rollout.next_obs[valid]
+        tensor = self.policy.tensor
+        rows, actions, next_rows = rollout.transitions()
         if not len(self.replay):
             self.model.observe(tensor(rows), tensor(next_rows))
-        self.replay.add(obs=rows, next_obs=next_rows, actions=self.actions.clip(rollout.actions[valid]))
+        self.replay.add(obs=rows, next_obs=next_rows, actions=self.actions.clip(actions))
         for step in range(updates):
             if anneal:
                 self.optimizer.param_groups[0]["lr"] = self.config.lr * (1 - 0.75 * step / updates)
@@ -73,35 +73,43 @@ class ActionGuesser:
             descend(self.optimizer, loss)
 
     @torch.no_grad()
+    def label(self, index: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The demo states at `index`, and the actions that seem to have been taken in them."""
+        rows, next_rows = (self.policy.tensor(self.demos.rows[index + offset]) for offset in (0, 1))
+        guess = torch.cat(
+            [self.model(*pair) for pair in zip(rows.split(512), next_rows.split(512), strict=True)]
+        )
+        if self.actions.discrete:
+            return rows, guess.argmax(dim=1)
+        return rows, self.policy.tensor(self.actions.clip((self.centre + self.reach * guess).cpu().numpy()))
+
     def lessons(self, count: int) -> tuple[Tensor, Tensor]:
-        """Random demo states and the actions that seem to have been taken in them."""
-        demos, tensor, goal = self.demos, self.policy.tensor, self.policy.spec.goal
+        """Random labelled states. An action on the way to the goal also leads to the states that follow it."""
+        demos, goal = self.demos, self.policy.spec.goal
         index = self.rng.choice(demos.starts, count)
-        rows = demos.rows[index]
-        pairs = zip(tensor(rows).split(512), tensor(demos.rows[index + 1]).split(512), strict=True)
-        guess = torch.cat([self.model(*pair) for pair in pairs])
+        rows, actions = self.label(index)
         if goal and goal.desired is not None and self.config.hindsight:
             later = demos.rows[index + 1 + self.rng.integers(demos.steps_left[index])]
-            aimed = goal.aimed_at(rows, later)
+            aimed = goal.aimed_at(demos.rows[index], later)
             chosen = (self.rng.random(count) < self.config.hindsight) & ~goal.reached(aimed)
-            rows[chosen] = aimed[chosen]
-        if self.actions.discrete:
-            return tensor(rows), guess.argmax(dim=1)
-        return tensor(rows), tensor(self.actions.clip((self.centre + self.reach * guess).cpu().numpy()))
+            rows = torch.where(self.policy.tensor(chosen[:, None]), self.policy.tensor(aimed), rows)
+        return rows, actions
 
 
-def clone(
+def clone_epoch(
     policy: Policy,
+    optimizer: torch.optim.Optimizer,
     rows: Tensor,
     actions: Tensor,
-    updates: int,
     batch_size: int,
-    lr: float,
     rng: np.random.Generator,
-) -> None:
-    """Fit the actor to actions, with a learning rate that falls linearly to 0."""
-    optimizer = adam(policy, lr)
-    for step in range(updates):
-        optimizer.param_groups[0]["lr"] = lr * (1 - step / updates)
-        index = policy.tensor(rng.integers(len(rows), size=batch_size))
-        descend(optimizer, policy.imitation_loss(policy.actor(rows[index]), policy.unscaled(actions[index])))
+) -> float:
+    """One shuffled pass of fitting the actor to actions. Returns the mean loss."""
+    unscaled, losses = policy.unscaled(actions), []
+    for index in policy.tensor(rng.permutation(len(rows))).split(batch_size):
+        loss = policy.imitation_loss(
+            policy.actor(rows.index_select(0, index)), unscaled.index_select(0, index)
+        )
+        descend(optimizer, loss)
+        losses.append(loss.item())
+    return finite(float(np.mean(losses)), "the cloning loss")

@@ -88,9 +88,7 @@ class BcConfig:
     validation: Share = 0.2
     """The share of transitions that BC holds out."""
     round_steps: PositiveInt = 10_000
-    inverse_epochs: PositiveInt = 1
-    inverse_batch_size: PositiveInt = 32
-    inverse_lr: PositiveFloat = 1e-4
+    """BCO's environment steps per round. Its inverse model takes the `cloning` settings."""
 
 
 @settings

@@ -1,24 +1,24 @@
 """Make a vector environment for a built-in task or any Gymnasium id."""
 
+import os
 import sys
-import time
-from dataclasses import dataclass
-from functools import partial
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from gpil_data.errors import GpilError
 from gpil_data.robotics import register_robotics
-from gpil_data.tasks import TASKS, make_task
-from gpil_rl.simulator import SUCCESS_KEYS, success_flags
-from gpil_rl.workers import SpreadVectorEnv
+from gpil_data.tasks import TASKS, make_task, task_class
+from gpil_rl.simulator import success_flags
 
-SLOW_STEP = 5e-5  # seconds; a faster environment costs more to talk to in another process than to step
+
+def available_cores() -> int:
+    """The cores that this process may use, up to 8; batches are too small to keep more busy."""
+    return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 def find_spec(task: str) -> EnvSpec:
@@ -41,48 +41,13 @@ def find_spec(task: str) -> EnvSpec:
         ) from error
 
 
-class SuccessEnding(gym.Wrapper):
-    """Ends episodes on success, or makes sure that the environment does not."""
-
-    def __init__(self, env: gym.Env, end: bool) -> None:
-        super().__init__(env)
-        self.end = end
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        # The rest of `info` is never read, and is slow to batch.
-        flags = {"is_success": bool(info[key]) for key in SUCCESS_KEYS if key in info}
-        return obs, reward, terminated or (self.end and any(flags.values())), truncated, flags
-
-
-def make_single(task: str, end_on_success: bool) -> gym.Env:
-    return SuccessEnding(gym.make(find_spec(task), disable_env_checker=True), end_on_success)
-
-
-@dataclass(frozen=True)
-class Probe:
-    """What one step of a user's environment shows."""
-
-    has_flag: bool
-    step_seconds: float
-
-
-def probe(task: str) -> Probe:
-    env = make_env(task, 1)
-    try:
+def default_success_signal(task: str) -> bool:
+    """As in the paper for its tasks; otherwise on if the environment reports success."""
+    if task in TASKS:
+        return task_class(task).ends_on_success
+    with closing(make_env(task, 1)) as env:
         env.reset(seed=0)
-        env.action_space.seed(0)
-        seconds, has_flag = [], False
-        for _ in range(PROBE_STEPS):
-            action, began = env.action_space.sample(), time.perf_counter()
-            _, _, terminated, truncated, info = env.step(action)
-            seconds.append(time.perf_counter() - began)
-            has_flag = success_flags(info, 1) is not None
-            if (terminated | truncated).any() or (has_flag and len(seconds) > 5):
-                break
-        return Probe(has_flag, min(seconds))
-    finally:
-        env.close()
+        return success_flags(env.step(env.action_space.sample())[4], 1) is not None
 
 
 def make_env(
@@ -90,17 +55,13 @@ def make_env(
     count: int,
     *,
     noise: float | None = None,
-    end_on_success: bool = False,
+    success_signal: bool = False,
     reduced: bool = False,
     threads: int = 1,
 ) -> VectorEnv:
     """`count` environments on the full start and goal distribution, spread over `threads` cores."""
     if task in TASKS:
-        options = {"noise": noise, "end_on_success": end_on_success, "reduced": reduced, "threads": threads}
+        ends = success_signal and task_class(task).ends_on_success
+        options = {"noise": noise, "end_on_success": ends, "reduced": reduced, "threads": threads}
         return make_task(task, count, autoreset_mode=AutoresetMode.SAME_STEP, **options)
-    spec = find_spec(task)
-    if spec.entry_point is None:
-        return gym.make_vec(spec, count)
-    return SyncVectorEnv(
-        [partial(make_single, task, end_on_success)] * count, autoreset_mode=AutoresetMode.SAME_STEP
-    )
+    return gym.make_vec(find_spec(task), count)

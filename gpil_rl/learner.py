@@ -6,12 +6,15 @@ from gymnasium.vector import VectorEnv
 
 from gpil_data.errors import GpilError
 from gpil_models.demo_data import DemoDataModule
+from gpil_models.networks import adam
 from gpil_models.rollouts import Rollout
-from gpil_rl.cloning import ActionGuesser, clone, explorer, set_action_scale
+from gpil_rl.cloning import ActionGuesser, clone_epoch, explorer, set_action_scale
 from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig
 from gpil_rl.policy import Policy, PolicySpec
 from gpil_rl.ppo import Lessons, Ppo
 from gpil_rl.simulator import Simulator
+
+CLONING_STAGE = 10  # gradient steps between changes of the learning rate
 
 
 class Learner:
@@ -42,8 +45,7 @@ class Learner:
         self.simulator = (
             env if isinstance(env, Simulator) else Simulator(env, profile.layout, seed, success_signal)
         )
-        if steps < 2 * self.simulator.count:
-            raise GpilError(f"{steps} steps are too few for {self.simulator.count} environments")
+        self.simulator.check_budget(steps)
         self.demos, self.steps, self.cloning = demos, steps, cloning or CloningConfig()
         self.rng = np.random.default_rng([seed, 1])
         spec = PolicySpec(profile.layout, self.simulator.actions, policy or PolicyConfig(), profile.goal)
@@ -55,18 +57,14 @@ class Learner:
 
     @property
     def finished(self) -> bool:
-        return self._steps_left() == 0
-
-    def _steps_left(self) -> int:
-        """Per environment."""
-        return (self.steps - self.simulator.steps) // self.simulator.count
+        return self.simulator.steps_left(self.steps) == 0
 
     def collect(self) -> Rollout:
         if self.finished:
             raise GpilError(f"the learner has already spent its {self.steps} steps")
         if self.simulator.steps == 0:
             self._warm_up()
-        steps = min(self.ppo.config.rollout_steps, self._steps_left())
+        steps = min(self.ppo.config.rollout_steps, self.simulator.steps_left(self.steps))
         return self.simulator.collect(lambda rows: self.policy.act(rows, self.rng), steps)
 
     def learn(self, rollout: Rollout, rewards: np.ndarray) -> dict[str, float]:
@@ -79,18 +77,25 @@ class Learner:
         metrics = self.ppo.update(rollout, rewards, progress, lessons) if count else {}
         if not self.clones:  # new statistics would change what a cloned policy does
             self.policy.encoder.observe(self.policy.tensor(rollout.obs[rollout.valid]))
-        return {"env_steps": self.simulator.steps, **self.simulator.monitor.summary(), **metrics}
+        return self.simulator.summary() | metrics
 
     def _warm_up(self) -> None:
         simulator, policy, cloning = self.simulator, self.policy, self.cloning
         if self.guesser is None:
             policy.encoder.observe(policy.tensor(simulator.obs))
             return
-        steps = max(1, min(cloning.explore_steps // simulator.count, self._steps_left() // 2))
+        steps = max(
+            1, min(cloning.explore_steps // simulator.count, self.simulator.steps_left(self.steps) // 2)
+        )
         rollout = simulator.collect(explorer(simulator.actions, simulator.count, self.rng), steps)
         self.guesser.fit(rollout, cloning.first_updates, anneal=True)
         rows, actions = self.guesser.lessons(min(65_536, 2**24 // policy.spec.layout.size))
         set_action_scale(policy, actions)
         explored = policy.tensor(rollout.obs[rollout.valid])
         policy.encoder.observe(torch.cat([rows[: len(explored)], explored]) if self.clones else explored)
-        clone(policy, rows, actions, cloning.clone_updates, cloning.batch_size, cloning.lr, self.rng)
+        optimizer = adam(policy, cloning.lr)
+        for step in range(0, cloning.clone_updates, CLONING_STAGE):
+            optimizer.param_groups[0]["lr"] = cloning.lr * (1 - step / cloning.clone_updates)
+            count = min(CLONING_STAGE, cloning.clone_updates - step) * cloning.batch_size
+            index = policy.tensor(self.rng.integers(len(rows), size=count))
+            clone_epoch(policy, optimizer, rows[index], actions[index], cloning.batch_size, self.rng)

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpil_data.errors import GpilError
-from gpil_models.networks import Standardiser, adam, descend
+from gpil_models.networks import Standardiser, adam, descend, finite
 from gpil_models.rollouts import Rollout
 from gpil_rl.config import PpoConfig
 from gpil_rl.policy import Policy
@@ -94,10 +93,7 @@ class Ppo:
                 else:
                     loss, stats = self._loss(outputs, values, *targets)
                 descend(self.optimizer, loss, config.max_grad_norm)
-        metrics = {name: value.mean().item() for name, value in stats.items()}
-        if not np.isfinite(list(metrics.values())).all():
-            raise GpilError("PPO's loss became NaN or infinite; check the rewards or lower ppo.lr")
-        return metrics
+        return {name: finite(value.mean().item(), "PPO's loss") for name, value in stats.items()}
 
     def _loss(self, outputs: Tensor, values: Tensor, *targets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         config = self.config

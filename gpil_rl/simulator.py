@@ -77,9 +77,21 @@ class Simulator:
         self.monitor = Monitor(self.count, isinstance(task, Task) and task.judged_at_last_step)
         self.steps = 0
         self.resetting = np.zeros(self.count, dtype=bool)
-        self.obs = layout.pack(env.reset(seed=seed)[0])
+        # Scattered, because Gymnasium gives its environments the seeds that follow this one.
+        self.obs = layout.pack(env.reset(seed=int(np.random.default_rng(seed).integers(2**30)))[0])
         # A user's simulator cannot be saved, so on resuming it starts new episodes.
         self.STATE = ("steps", "env", "obs", "resetting", "monitor") if isinstance(env, Task) else ("steps",)
+
+    def check_budget(self, budget: int) -> None:
+        if budget < 2 * self.count:
+            raise GpilError(f"{budget} steps are too few for {self.count} environments")
+
+    def steps_left(self, budget: int) -> int:
+        """How many more steps each environment can take."""
+        return (budget - self.steps) // self.count
+
+    def summary(self) -> dict[str, float]:
+        return {"env_steps": self.steps, **self.monitor.summary()}
 
     def collect(self, act: Callable[[np.ndarray], np.ndarray], steps: int) -> Rollout:
         """Take `steps` steps in each environment; `act` maps packed observations to actions."""

@@ -6,12 +6,13 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 
-from gpil_data.tasks.base import Expert, Task, unbounded, unit_box
+from gpil_data.tasks.base import Expert, Task, unbounded, unit_box, with_columns
 from gpil_data.tasks.physics import Physics, read_model
 from gpil_data.tasks.trained import trained_expert
 
 STANDING = np.array([0, 0, 0.55, 1, 0, 0, 0, 0, 1, 0, -1, 0, -1, 0, 1])
 MARKER = slice(15, 17)  # the goal marker's xy in qpos
+GOAL, OFFSET = slice(13, 15), slice(130, 132)  # in an observation
 MARKER_RADIUS = 0.3
 DISTANCE = 5.0
 
@@ -79,6 +80,15 @@ class AntReach(Task):
         effort = 0.005 * (actions**2).sum(axis=1) + 0.0005 * (self.contacts**2).sum(axis=1)
         return 1 - self._distance() / DISTANCE - effort
 
+    @classmethod
+    def goal_reached(cls, obs: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(obs[:, OFFSET], axis=1) < cls.goal_radius
+
+    @classmethod
+    def aimed_at(cls, obs: np.ndarray, others: np.ndarray) -> np.ndarray:
+        torso, goal = cls.start_and_goal(obs)[0], cls.start_and_goal(others)[0]
+        return with_columns(with_columns(obs, GOAL, goal), OFFSET, goal - torso)
+
     def expert(self, rng: np.random.Generator) -> Expert:
         return trained_expert("ant-reach")
 
@@ -90,5 +100,4 @@ class AntReach(Task):
 
     @staticmethod
     def start_and_goal(obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        goal = obs[:, 13:15]
-        return goal - obs[:, -2:], goal
+        return obs[:, GOAL] - obs[:, OFFSET], obs[:, GOAL]

@@ -33,9 +33,9 @@ class Task(VectorEnv):
     coverages: ClassVar[tuple[float, ...]] = ()
     noises: ClassVar[tuple[float, ...]] = ()
     demo_episodes: ClassVar[int]
-    # Where `achieved_goal` and `desired_goal` sit in an observation, and how near counts as success.
-    goal_slices: ClassVar[tuple[slice, slice] | None] = None
-    goal_radius: ClassVar[float]
+    # Where the achieved and the desired goal sit in an observation, and how near counts as success.
+    goal_slices: ClassVar[tuple[slice, slice]]
+    goal_radius: ClassVar[float | None] = None
     metadata = {"render_modes": ["rgb_array"], "render_fps": 25}
 
     def __init__(
@@ -147,6 +147,17 @@ class Task(VectorEnv):
         """The task's own reward, which only expert training reads."""
         return success.astype(np.float64)
 
+    @classmethod
+    def goal_reached(cls, obs: np.ndarray) -> np.ndarray:
+        achieved, desired = cls.goal_slices
+        return np.linalg.norm(obs[:, achieved] - obs[:, desired], axis=1) < cls.goal_radius
+
+    @classmethod
+    def aimed_at(cls, obs: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """`obs` as they would be if their goal were what `others` achieve."""
+        achieved, desired = cls.goal_slices
+        return with_columns(obs, desired, others[:, achieved])
+
     def demo_finished(self, obs: np.ndarray, success: np.ndarray) -> np.ndarray:
         """Which of the expert's episodes have reached the point where a demo is cut."""
         return success
@@ -222,6 +233,12 @@ class SingleTask(gym.Env):
 def covered(cells: np.ndarray, coverage: float, rng: np.random.RandomState) -> np.ndarray:
     """The split rule of both mazes: shuffle the cells once and keep the first share, so that splits nest."""
     return cells[rng.permutation(len(cells))[: int(len(cells) * coverage)]]
+
+
+def with_columns(rows: np.ndarray, columns: slice, values: np.ndarray) -> np.ndarray:
+    changed = rows.copy()
+    changed[..., columns] = values
+    return changed
 
 
 def unbounded(size: int) -> gym.spaces.Box:

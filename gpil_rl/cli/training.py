@@ -1,5 +1,7 @@
 """The commands that train and evaluate."""
 
+import json
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,10 +21,11 @@ def outcome(result: dict[str, Any]) -> str:
 
 def train(config: Annotated[TrainConfig, tyro.conf.arg(name="")]) -> None:
     """Learn a reward and a policy from demonstrations, evaluate the policy, and write a run folder."""
+    began = time.perf_counter()
     resolve(config.task, config.method, config.ablation, config.set)  # refuse mistakes before torch loads
     from gpil_rl import training
 
-    result = training.train(config)
+    result = training.train(config, began)
     signal = "on" if result["success_signal"] else "off"
     print(outcome(result))
     print(f"{result['env_steps']:,} steps in {result['wall_seconds']:.0f} s, success signal {signal}")
@@ -82,8 +85,6 @@ def recipe(task: str, /, method: MethodName = "gpil-plus") -> None:
         task: As in `gpil train`.
         method: As in `gpil train`.
     """
-    import json
-
     for section, value in RECIPE.dump_python(resolve(task, method), mode="json").items():
         named = (
             {f"{section}.{key}": x for key, x in value.items()}

@@ -1,0 +1,90 @@
+"""The two Lightning fits of a run: pretraining, and the whole online phase."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import ceil
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+from tqdm import tqdm
+
+from gpil_data.errors import GpilError
+from gpil_data.layout import Layout
+from gpil_models.demo_data import DemoDataModule
+from gpil_models.proximity import ProximityEnsemble
+from gpil_models.reward_model import RewardModel
+from gpil_models.rollout_data import RoundDataModule
+from gpil_rl.config import Recipe
+
+
+def choose_device(wish: str, layout: Layout) -> str:
+    """Small perceptrons run faster on a CPU, so `auto` takes CUDA only for convolutions."""
+    if wish == "cuda" and not torch.cuda.is_available():
+        raise GpilError("--device cuda was asked for, but torch finds no CUDA device")
+    if wish == "auto":
+        return "cuda" if not layout.is_vector and torch.cuda.is_available() else "cpu"
+    return wish
+
+
+@contextmanager
+def quiet_trainer(device: str, processes: int = 1, **options: Any) -> Iterator[pl.Trainer]:
+    """A Trainer that leaves output and checkpoints to the run."""
+    logger = logging.getLogger("pytorch_lightning")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PossibleUserWarning)
+            warnings.filterwarnings("ignore", module="pytorch_lightning")
+            yield pl.Trainer(
+                accelerator=device,
+                devices=processes,
+                strategy="ddp_spawn" if processes > 1 else "auto",
+                logger=False,
+                enable_checkpointing=False,
+                enable_progress_bar=False,
+                enable_model_summary=False,
+                num_sanity_val_steps=0,
+                **options,
+            )
+    finally:
+        logger.setLevel(level)
+
+
+class Progress(pl.Callback):
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        total, hidden = trainer.estimated_stepping_batches, None if trainer.is_global_zero else True
+        self.bar = tqdm(total=total, desc="pretraining", unit="batch", disable=hidden, leave=False)
+
+    def on_train_batch_end(self, *args: Any) -> None:
+        self.bar.update()
+
+    def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self.bar.close()
+
+
+def pretrain(
+    model: ProximityEnsemble, data: DemoDataModule, recipe: Recipe, device: str, processes: int = 1
+) -> dict[str, float]:
+    """Returns the last training loss, and the validation loss if episodes are held out."""
+    epochs = max(recipe.pretrain_epochs, ceil(recipe.pretrain_updates / len(data.train_dataloader())))
+    if epochs == 0:
+        return {}
+    options = {"max_epochs": epochs, "check_val_every_n_epoch": epochs, "callbacks": [Progress()]}
+    with quiet_trainer(device, processes, **options) as trainer:
+        trainer.fit(model, data)
+    return {name: value.item() for name, value in trainer.callback_metrics.items()}
+
+
+def fit_online(
+    model: RewardModel, data: RoundDataModule, device: str, report: Callable[[dict[str, float]], None]
+) -> None:
+    if data.source.finished:
+        return
+    after_round = pl.callbacks.LambdaCallback(on_train_epoch_end=lambda *_: report(data.metrics))
+    with quiet_trainer(device, max_epochs=-1, callbacks=[after_round]) as trainer:
+        trainer.fit(model, data)

@@ -1,0 +1,32 @@
+"""SQIL: off-policy RL in which the expert's transitions earn 1 and the learner's earn 0."""
+
+import numpy as np
+
+from gpil_rl.methods import Setup
+from gpil_rl.methods.replaying import Replaying
+from gpil_rl.off_policy import Sac, SoftQ
+
+
+class Sqil(Replaying):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        policy, config = self.policy, self.config
+        self.agent = SoftQ(policy, config) if policy.discrete else Sac(policy, config, self.rng)
+
+    def batch(self) -> dict[str, np.ndarray]:
+        demos, size = self.demos, self.config.batch_size
+        assert demos.actions is not None
+        shown = self.rng.integers(len(demos.starts), size=size)
+        at = demos.starts[shown]
+        expert = {
+            "obs": demos.rows[at],
+            "actions": demos.actions[shown],
+            "next_obs": demos.rows[at + 1],
+            "terminated": demos.steps_left[at] == 1,
+        }
+        own = self.replay.sample(size, self.rng)
+        rewards = np.repeat(np.array([1, 0], np.float32), size)
+        return {"rewards": rewards, **{name: np.concatenate([expert[name], own[name]]) for name in expert}}
+
+
+build = Sqil

@@ -1,0 +1,105 @@
+"""A run folder: its configuration, checkpoint and result. Every file is replaced whole or not at all."""
+
+import contextlib
+import io
+import itertools
+import json
+import pickle
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gpil_data.errors import GpilError
+from gpil_models.files import replacing
+from gpil_data.store import LIBRARIES, DatasetInfo
+from gpil_rl.config import Recipe
+from gpil_rl.presets import RECIPE
+
+FORMAT_VERSION = 1
+CONFIG, RESULT, CHECKPOINT, LOCK = "config.json", "result.json", "checkpoint.pt", ".lock"
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise GpilError(f"{path.parent} holds no {path.name}; is it a finished run folder?")
+    try:
+        content = json.loads(path.read_bytes())
+        stored = content["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise GpilError(f"{path} is damaged or was not written by gpil: {error!r}") from error
+    if stored > FORMAT_VERSION:
+        raise GpilError(f"{path} was written by a newer gpil; upgrade to open it")
+    return content
+
+
+def describe(recipe: Recipe, dataset: DatasetInfo) -> dict[str, Any]:
+    """What it takes to repeat a fit."""
+    libraries = {name: version(name) for name in (*LIBRARIES, "torch", "pytorch-lightning")}
+    return {
+        "dataset_id": dataset.id,
+        "dataset_hash": dataset.details.get("content_hash"),
+        "recipe": RECIPE.dump_python(recipe, mode="json"),
+        "versions": {"python": platform.python_version(), **libraries},
+    }
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and any(path.name not in (LOCK, f".{CONFIG}.partial") for path in folder.iterdir()):
+        hint = ", or add --resume to continue it" if (folder / CHECKPOINT).exists() else ""
+        raise GpilError(
+            f"{folder} is not empty, and a run never overwrites another; choose a new --out{hint}"
+        )
+
+
+def new_folder(name: str) -> Path:
+    """Make runs/NAME, or runs/NAME-2 and so on if it is taken."""
+    for number in itertools.count(1):
+        folder = Path("runs") / (name if number == 1 else f"{name}-{number}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise GpilError(f"another process is training in {folder}") from None
+    with lock:
+        yield
+
+
+def save_checkpoint(folder: Path, state: Any) -> None:
+    import torch
+
+    content = io.BytesIO()  # written by Python, since torch's own writer hides why a write failed
+    torch.save({"format_version": FORMAT_VERSION, "state": state}, content)
+    with replacing(folder / CHECKPOINT) as scratch:
+        scratch.write_bytes(content.getbuffer())
+
+
+def load_checkpoint(folder: Path) -> Any:
+    import torch
+
+    try:
+        content = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        raise GpilError(
+            f"{folder / CHECKPOINT} is damaged, or holds more than tensors and plain data"
+        ) from error
+    if content["format_version"] > FORMAT_VERSION:
+        raise GpilError(f"{folder / CHECKPOINT} was written by a newer gpil; upgrade to open it")
+    return content["state"]
