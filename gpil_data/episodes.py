@@ -1,13 +1,17 @@
 """Episodes one at a time, as they are stored, and all together, as they are learned from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 
+from gpil_data.errors import GpilError
 from gpil_data.layout import Layout, Observations
+
+SUCCESS_NAMES = ("is_success", "success")
 
 
 @dataclass(frozen=True)
@@ -16,10 +20,70 @@ class Episode:
 
     observations: Observations
     actions: np.ndarray | None = None
+    success: np.ndarray | None = None  # [T + 1]: whether each observation is at the goal, if that is marked
 
     @property
     def steps(self) -> int:
         return len(next(leaves(self.observations))) - 1
+
+    @property
+    def steps_to_goal(self) -> int | None:
+        """The step of the first success, or None for a failure. Unmarked episodes succeed at their end."""
+        if self.success is None:
+            return self.steps
+        return int(self.success.argmax()) if self.success.any() else None
+
+    def until(self, step: int) -> "Episode":
+        return Episode(
+            map_leaves(lambda rows: rows[: step + 1], self.observations),
+            None if self.actions is None else self.actions[:step],
+            None if self.success is None else self.success[: step + 1],
+        )
+
+    def packed(self, layout: Layout) -> Iterator[np.ndarray]:
+        """The observations as rows, in blocks, since packing can make pixels four times larger."""
+        size = max(1, 2**22 // layout.size)
+        for start in range(0, self.steps + 1, size):
+            yield layout.pack(map_leaves(itemgetter(slice(start, start + size)), self.observations))
+
+
+def success_per_observation(flags: np.ndarray, count: int, after_step: bool = False) -> np.ndarray:
+    """One flag for each of `count` observations, from flags that describe observations or steps' results."""
+    if flags.size != len(flags) or len(flags) not in (count, count - 1):
+        raise GpilError(f"success flags of shape {flags.shape} do not fit {count} observations")
+    marks = flags.reshape(-1).astype(bool)
+    if len(marks) == count and not after_step:
+        return marks
+    shifted = np.concatenate([[False], marks])[:count]
+    shifted[-1:] |= marks[-1:].any()  # if the last step's result is not recorded, the last row stands in
+    return shifted
+
+
+def map_leaves(function: Callable[[np.ndarray], np.ndarray], obs: Observations) -> Observations:
+    if isinstance(obs, dict):
+        return {key: map_leaves(function, value) for key, value in obs.items()}
+    return function(obs)
+
+
+def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
+    """The leaves of nested mappings and tuples, by paths such as `prefix/goal/0`."""
+    if isinstance(tree, tuple):
+        tree = dict(enumerate(tree))
+    if not isinstance(tree, Mapping):
+        return {prefix: tree}
+    branches = (flatten(value, f"{prefix}/{key}" if prefix else str(key)) for key, value in tree.items())
+    return {path: leaf for branch in branches for path, leaf in branch.items()}
+
+
+def nest(flat: Mapping[str, Any], container: Callable[[dict[str, Any]], Any] = dict) -> Any:
+    """The reverse of `flatten`. The empty path stands for a bare leaf."""
+    if "" in flat:
+        return flat[""]
+    branches: dict[str, dict[str, Any]] = {}
+    for path, leaf in flat.items():
+        key, _, rest = path.partition("/")
+        branches.setdefault(key, {})[rest] = leaf
+    return container({key: nest(branch, container) for key, branch in branches.items()})
 
 
 def leaves(obs: Observations) -> Iterator[np.ndarray]:

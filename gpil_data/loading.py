@@ -1,41 +1,86 @@
 """Read a stored dataset for learning."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 
-from gpil_data.episodes import Demos, Episode
+from gpil_data.cache import cached_rows
+from gpil_data.episodes import Demos, Episode, flatten
 from gpil_data.errors import GpilError
+from gpil_data.files import reading
 from gpil_data.layout import Layout
-from gpil_data.store import dataset_info, dataset_path
+from gpil_data.store import DatasetInfo, data_folder, dataset_info
+from gpil_data.stored import arrays, episodes_at, keeps_actions, layout_of
+
+MEMORY_BYTES = 2**29
 
 
 def read_episodes(dataset_id: str) -> Iterator[Episode]:
-    """A dataset's episodes, one at a time."""
-    from minari.dataset.minari_storage import MinariStorage
+    """A dataset's episodes, one at a time and whole: none is cut or dropped for its success flags."""
+    return episodes_at(data_folder(dataset_id), dataset_info(dataset_id))
 
+
+def load_demos(dataset_id: str, actions: bool = False, *, memory_bytes: int = MEMORY_BYTES) -> Demos:
+    """All of a dataset's observations, and its actions only if they are asked for.
+
+    Where the infos mark success, episodes end at their first one and failures are left out.
+    Rows that would take more than `memory_bytes` come as a zarr array on disk.
+    """
     info = dataset_info(dataset_id)
-    storage = MinariStorage.read(dataset_path(dataset_id) / "data")
-    for episode in storage.get_episodes(range(info.episodes)):
-        yield Episode(episode["observations"], None if info.action_space is None else episode["actions"])
-
-
-def load_demos(dataset_id: str, actions: bool = False) -> Demos:
-    """All of a dataset's observations, and its actions only if they are asked for."""
-    info = dataset_info(dataset_id)
-    if actions and info.action_space is None:
+    if actions and not keeps_actions(info):
         raise GpilError(f"dataset {dataset_id} holds no actions")
-    layout = Layout.of(info.observation_space)
-    episodes = list(read_episodes(dataset_id))
-    taken = np.concatenate([np.asarray(episode.actions) for episode in episodes]) if actions else None
-    if taken is not None and isinstance(info.action_space, gym.spaces.Discrete):
-        taken = taken.astype(np.int64) - info.action_space.start
-    elif taken is not None:
-        taken = taken.reshape(len(taken), -1).astype(np.float32)
-    return Demos(
-        layout=layout,
-        rows=np.concatenate([layout.pack(episode.observations) for episode in episodes]),
-        lengths=np.array([episode.steps for episode in episodes]),
-        actions=taken,
+    layout = layout_of(info)
+    pixels = all(part.kind in ("image", "grid") for part in layout.parts) and all(
+        space.dtype == np.uint8 for space in flatten(info.observation_space).values()
+    )
+    if (info.steps + info.episodes) * layout.size * (1 if pixels else 4) > memory_bytes:
+        rows, kept = cached_rows(dataset_id, partial(demo_rows, info, layout))
+    else:
+        listed: list[tuple[int, int]] = []
+        rows = np.concatenate(list(demo_rows(info, layout, listed)))
+        kept = np.array(listed)
+    taken = demo_actions(info, dict(kept.tolist())) if actions else None
+    return Demos(layout=layout, rows=rows, lengths=kept[:, 1].copy(), actions=taken)
+
+
+def demo_rows(info: DatasetInfo, layout: Layout, kept: list[tuple[int, int]]) -> Iterator[np.ndarray]:
+    """Blocks of rows of the episodes to learn from. Each one's index and steps are added to `kept`."""
+    for index, episode in enumerate(episodes_at(data_folder(info.id), info, actions=False)):
+        steps = episode.steps_to_goal
+        if steps is None or steps < 1:
+            continue
+        kept.append((index, steps))
+        for block in episode.until(steps).packed(layout):
+            if block.dtype != np.uint8 and not np.isfinite(block).all():
+                raise not_finite(info, index)
+            yield block
+    if not kept:
+        raise GpilError(
+            f"no episode of {info.id} reaches a marked success in one step or more; "
+            f"`gpil data import {info.id} --success none` ignores the marks"
+        )
+
+
+def demo_actions(info: DatasetInfo, kept: dict[int, int]) -> np.ndarray:
+    blocks = []
+    with reading(f"the actions of dataset {info.id}"):
+        for index, read in enumerate(arrays(data_folder(info.id), info)):
+            if index in kept:
+                blocks.append(np.asarray(read("actions"))[: kept[index]])
+                if len(blocks[-1]) < kept[index]:
+                    raise GpilError(f"episode {index} of {info.id} has fewer actions than steps")
+                if not np.isfinite(blocks[-1]).all():
+                    raise not_finite(info, index)
+        taken = np.concatenate(blocks)
+    if isinstance(info.action_space, gym.spaces.Discrete):
+        return taken.reshape(-1).astype(np.int64) - info.action_space.start
+    return taken.reshape(len(taken), -1).astype(np.float32)
+
+
+def not_finite(info: DatasetInfo, index: int) -> GpilError:
+    return GpilError(
+        f"episode {index} of {info.id} holds NaN or infinity; "
+        f"`gpil data check {info.id} --fix NEW_ID` writes a copy without such episodes"
     )

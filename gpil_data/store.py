@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,13 +14,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gpil_data.episodes import Episode, leaves
+from gpil_data.episodes import Episode, flatten, leaves
 from gpil_data.errors import GpilError
+from gpil_data.files import reading, scratch
 from gpil_data.layout import Layout
 
 FORMAT_VERSION = 1
 NO_ACTIONS = gym.spaces.Box(0, 0, (0,), np.float32)  # Minari cannot leave actions out, but they can be empty
 ID_PATTERN = re.compile(r"(\w[\w-]+/)*\w[\w-]*-v(0|[1-9]\d*)", re.ASCII)
+NAMESPACE_FILE = "namespace_metadata.json"
 LIBRARIES = ("gpil", "gymnasium", "gymnasium-robotics", "minari", "mujoco", "numpy")
 
 
@@ -32,6 +34,9 @@ class DatasetInfo:
     observation_space: gym.Space
     action_space: gym.Space | None  # None if the dataset holds no actions
     details: dict[str, Any]  # what this toolkit recorded: task, split, seed, versions, content hash
+    description: str = ""
+    data_format: str = "hdf5"
+    jpeg: bool = False  # whether Minari stored the images lossily
 
 
 def root() -> Path:
@@ -42,6 +47,8 @@ def root() -> Path:
 
 def dataset_path(dataset_id: str) -> Path:
     """Where a dataset lives or would live. Minari stops listing anything once it meets a malformed id."""
+    if len(dataset_id) > 200:
+        raise GpilError(f"invalid dataset id {dataset_id[:40]!r}...: the limit is 200 characters")
     if not ID_PATTERN.fullmatch(dataset_id) or "data" in dataset_id.split("/"):
         raise GpilError(
             f"invalid dataset id {dataset_id!r}: use a form like my-lab/pick-v0, with letters, digits, - and _, "
@@ -54,42 +61,59 @@ def exists(dataset_id: str) -> bool:
     return (dataset_path(dataset_id) / "data").is_dir()
 
 
-def read_metadata(dataset_id: str) -> dict[str, Any]:
+def data_folder(dataset_id: str) -> Path:
     if not exists(dataset_id):
         raise GpilError(f"no dataset {dataset_id} under {root()}; `gpil data list` shows what is there")
-    try:
-        metadata = json.loads((dataset_path(dataset_id) / "data" / "metadata.json").read_bytes())
-    except (OSError, ValueError) as error:
-        raise GpilError(f"the metadata of {dataset_id} cannot be read: {error}") from error
-    if not {"observation_space", "action_space"} <= metadata.keys():
-        # Minari would find the spaces by importing and calling whatever the metadata names.
-        raise GpilError(
-            f"{dataset_id} does not store its spaces, and finding them would run code that it names"
-        )
-    if metadata.get("gpil", {}).get("format_version", 0) > FORMAT_VERSION:
-        raise GpilError(f"{dataset_id} was written by a newer gpil; upgrade to open it")
+    return dataset_path(dataset_id) / "data"
+
+
+def read_metadata(data: Path, name: str) -> dict[str, Any]:
+    with reading(f"the metadata of {name}"):
+        metadata = json.loads((data / "metadata.json").read_bytes())
+        if not {"observation_space", "action_space"} <= metadata.keys():
+            # Minari would find the spaces by importing and calling whatever the metadata names.
+            raise GpilError(
+                f"{name} does not store its spaces, and finding them would run code that it names"
+            )
+        if metadata.get("gpil", {}).get("format_version", 0) > FORMAT_VERSION:
+            raise GpilError(f"{name} was written by a newer gpil; upgrade to open it")
     return metadata
 
 
-def dataset_info(dataset_id: str) -> DatasetInfo:
+def info_at(data: Path, name: str) -> DatasetInfo:
+    """What the metadata in a dataset's `data` folder says, wherever that folder lies."""
+    from minari.dataset.minari_storage import is_image_space
     from minari.serialization import deserialize_space
 
-    metadata = read_metadata(dataset_id)
-    action_space = deserialize_space(metadata["action_space"])
-    return DatasetInfo(
-        id=dataset_id,
-        episodes=metadata["total_episodes"],
-        steps=metadata["total_steps"],
-        observation_space=deserialize_space(metadata["observation_space"]),
-        action_space=None if action_space.shape == (0,) else action_space,
-        details=metadata.get("gpil", {}),
-    )
+    metadata = read_metadata(data, name)
+    with reading(f"the metadata of {name}"):
+        observation_space = deserialize_space(metadata["observation_space"])
+        action_space = deserialize_space(metadata["action_space"])
+        images = map(is_image_space, flatten(observation_space).values())
+        return DatasetInfo(
+            id=name,
+            episodes=int(metadata["total_episodes"]),
+            steps=int(metadata["total_steps"]),
+            observation_space=observation_space,
+            action_space=None if action_space.shape == (0,) else action_space,
+            details=metadata.get("gpil", {}),
+            description=str(metadata.get("description") or ""),
+            data_format=metadata["data_format"],
+            jpeg=bool(metadata.get("jpeg_encoding", True)) and any(images),
+        )
 
 
-def list_datasets() -> list[str]:
-    found = (
-        path.parent.parent.relative_to(root()).as_posix() for path in root().glob("**/data/metadata.json")
-    )
+def dataset_info(dataset_id: str) -> DatasetInfo:
+    return info_at(data_folder(dataset_id), dataset_id)
+
+
+def list_datasets(folder: Path | None = None) -> list[str]:
+    """The ids under Minari's root, or under another folder laid out like it."""
+    top, found = folder or root(), []
+    for parent, children, _ in os.walk(top):
+        if Path(parent, "data", "metadata.json").exists():
+            found.append(Path(parent).relative_to(top).as_posix())
+        children[:] = [name for name in children if name != "data" and not name.startswith(".")]
     return sorted(filter(ID_PATTERN.fullmatch, found))
 
 
@@ -107,17 +131,28 @@ def require_free(dataset_id: str) -> None:
 def staged(dataset_id: str) -> Iterator[Path]:
     """A hidden folder to fill with `data/`, which becomes the dataset in one rename if the block succeeds."""
     require_free(dataset_id)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=root()) as scratch:
-        folder = Path(scratch) / "dataset"
-        folder.mkdir()
+    with scratch(root()) as folder:
         yield folder
-        for namespace in reversed(Path(dataset_id).parents[:-1]):
-            marker = root() / namespace / "namespace_metadata.json"
-            marker.parent.mkdir(exist_ok=True)
-            if not marker.exists():
-                marker.write_text("{}")
         require_free(dataset_id)
+        make_namespaces(root(), dataset_id)
         folder.rename(dataset_path(dataset_id))
+
+
+def make_namespaces(top: Path, dataset_id: str) -> None:
+    for namespace in reversed(Path(dataset_id).parents[:-1]):
+        marker = top / namespace / NAMESPACE_FILE
+        marker.parent.mkdir(exist_ok=True)
+        if not marker.exists():
+            marker.write_text("{}")
+
+
+def hash_episode(digest: Any, episode: Episode) -> None:
+    """Add an episode, as it is stored, to a dataset's content hash."""
+    actions = np.zeros((episode.steps, 0), np.float32) if episode.actions is None else episode.actions
+    for array in (*leaves(episode.observations), actions, episode.success):
+        if array is not None:
+            digest.update(f"{array.dtype}{array.shape}".encode())
+            digest.update(np.ascontiguousarray(array).data)
 
 
 def write_dataset(
@@ -138,16 +173,17 @@ def write_dataset(
     def buffers() -> Iterator[minari.data_collector.EpisodeBuffer]:
         for index, episode in enumerate(episodes):
             actions = checked_actions(episode, index, layout, action_space)
-            for array in (*leaves(episode.observations), actions):
-                digest.update(f"{array.dtype}{array.shape}".encode())
-                digest.update(np.ascontiguousarray(array).data)
+            success = None if episode.success is None else np.asarray(episode.success, bool)
+            hash_episode(digest, Episode(episode.observations, actions, success))
+            last, failed = np.arange(episode.steps) == episode.steps - 1, episode.steps_to_goal is None
             columns: dict[str, Any] = {
                 "rewards": np.zeros(episode.steps, np.float32),
-                "terminations": np.arange(episode.steps) == episode.steps - 1,
-                "truncations": np.zeros(episode.steps, bool),
+                "terminations": last & (not failed),
+                "truncations": last & failed,
+                "infos": {} if success is None else {"is_success": success},
             }
             yield minari.data_collector.EpisodeBuffer(
-                id=index, observations=episode.observations, actions=actions, infos={}, **columns
+                id=index, observations=episode.observations, actions=actions, **columns
             )
 
     with staged(dataset_id) as folder:
@@ -182,6 +218,8 @@ def checked_actions(
         raise GpilError(f"episode {index} has fewer than two observations")
     if {len(part.rows(episode.observations)) for part in layout.parts} != {episode.steps + 1}:
         raise GpilError(f"the observations of episode {index} differ in length between keys")
+    if episode.success is not None and episode.success.shape != (episode.steps + 1,):
+        raise GpilError(f"episode {index} needs one success flag for each of its observations")
     if action_space is None:
         return np.zeros((episode.steps, 0), np.float32)
     expected = (episode.steps, *(action_space.shape or ()))

@@ -1,0 +1,90 @@
+"""Packed rows on disk, in zarr chunks, for datasets that do not fit in memory."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpil_data.files import scratch
+from gpil_data.store import data_folder, exists, root
+
+CACHE_VERSION = 1  # raise it when rows are packed or episodes are chosen differently
+CHUNK_BYTES = 2**20
+WRITE_BYTES = 2**25
+
+
+def cache_path(dataset_id: str) -> Path:
+    """Beside the datasets and not in one, so that no upload takes it along. Any change to a file moves it."""
+    data = data_folder(dataset_id)
+    stats = [(path.relative_to(data).as_posix(), path.stat()) for path in sorted(data.rglob("*"))]
+    files = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+    key = hashlib.sha256(repr((CACHE_VERSION, files)).encode()).hexdigest()[:16]
+    return root() / ".cache" / f"{dataset_id.replace('/', '.')}.{key}"
+
+
+def cached_rows(
+    dataset_id: str, pack: Callable[[list[tuple[int, int]]], Iterable[np.ndarray]]
+) -> tuple[Any, np.ndarray]:
+    """The rows as a zarr array, and the index and steps of each episode in them.
+
+    `pack` runs only if there is no whole cache. It yields the rows, and lists the episodes in its argument.
+    """
+    path = cache_path(dataset_id)
+    with suppress(OSError, ValueError, EOFError):
+        return open_cache(path)
+    shutil.rmtree(path, ignore_errors=True)
+    sweep(path.parent)
+    with scratch(path.parent) as folder:
+        kept: list[tuple[int, int]] = []
+        write_rows(folder / "rows", pack(kept))
+        np.save(folder / "episodes.npy", np.array(kept))
+        with suppress(OSError):  # another process may have finished the same cache first
+            folder.rename(path)
+    return open_cache(path)
+
+
+def open_cache(path: Path) -> tuple[Any, np.ndarray]:
+    import zarr
+
+    kept = np.load(path / "episodes.npy")
+    rows = zarr.open_array(path / "rows", mode="r")
+    if rows.nchunks_initialized < rows.nchunks:  # zarr would read a missing chunk as zeros
+        raise FileNotFoundError(f"the cache {path} lacks a chunk")
+    return rows, kept
+
+
+def write_rows(path: Path, blocks: Iterable[np.ndarray]) -> None:
+    import zarr
+
+    rows: Any = None
+    waiting, size = [], 0
+    for block in blocks:
+        if rows is None:
+            rows = zarr.create_array(
+                path,
+                shape=(0, block.shape[1]),
+                chunks=(max(1, CHUNK_BYTES // block[0].nbytes), block.shape[1]),
+                dtype=block.dtype,
+                chunk_key_encoding={"name": "default", "separator": "."},
+                compressors=[zarr.codecs.BloscCodec(cname="lz4"), zarr.codecs.Crc32cCodec()],
+                config={"write_empty_chunks": True},
+            )
+        waiting.append(block)
+        size += block.nbytes
+        if size >= WRITE_BYTES:
+            rows.append(np.concatenate(waiting))
+            waiting, size = [], 0
+    if waiting:
+        rows.append(np.concatenate(waiting))
+
+
+def sweep(caches: Path) -> None:
+    """Remove the caches of datasets that were changed or deleted."""
+    for path in caches.glob("[!.]*-v*.*"):
+        dataset_id = path.stem.replace(".", "/")
+        if not exists(dataset_id) or cache_path(dataset_id) != path:
+            shutil.rmtree(path, ignore_errors=True)
