@@ -3,14 +3,36 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gpil_data.errors import GpilError
 from gpil_models.config import Activation
 
-ACTIVATIONS = {"tanh": torch.tanh, "relu": torch.relu, "silu": nn.functional.silu}
+
+class NumpyTanh(torch.autograd.Function):
+    """On AMD processors torch's tanh is ten times slower than NumPy's, and dearer than the layer before it."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        y = torch.from_numpy(np.tanh(x.detach().numpy()))
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return torch.ops.aten.tanh_backward(grad, *ctx.saved_tensors)
+
+
+def tanh(x: Tensor) -> Tensor:
+    large = x.numel() > 4096 and x.is_cpu and x.dtype == torch.float32
+    return NumpyTanh.apply(x) if large else x.tanh()
+
+
+ACTIVATIONS = {"tanh": tanh, "relu": torch.relu, "silu": nn.functional.silu}
 
 
 class MemberLinear(nn.Module):
