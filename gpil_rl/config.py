@@ -182,5 +182,7 @@ class TrainConfig:
     """auto takes CUDA, where there is one, for convolutional encoders."""
     video: bool = True
     """Record the final policy, where rendering works."""
+    archive: bool = False
+    """Keep every rollout in the run folder's rollouts.zarr, for `gpil finetune`."""
     checkpoint_seconds: NonNegativeFloat = 30.0
     """How often to save a checkpoint."""

@@ -13,6 +13,7 @@ from gpil_data.tasks import TASKS
 from gpil_models.saving import load_tensors, save_tensors
 from gpil_rl.environments import available_cores, make_env
 from gpil_rl.policy import Policy, PolicySpec
+from gpil_rl.probing import check_time_limit
 from gpil_rl.runs import CONFIG, read_json
 from gpil_rl.simulator import Simulator
 
@@ -63,13 +64,15 @@ def evaluate(
     """Each environment plays a fixed number of episodes, so that short ones are not favoured."""
     if episodes < 1 or seed < 0:
         raise GpilError(f"evaluation needs at least one episode and a seed from 0; got {episodes} and {seed}")
-    count = min(episodes, 250 if task in TASKS else 8)
+    count = min(episodes, 250 if task in TASKS else 20)
     quota, played = (episodes + np.arange(count)) // count, []
     with closing(make_env(task, count, noise=noise, threads=threads)) as env:
         simulator = Simulator(env, policy.policy.spec.layout, EVALUATION_SEEDS + seed)
         monitor = simulator.monitor
         while quota.any():
             simulator.collect(policy.act, 1)
+            if task not in TASKS:
+                check_time_limit(task, monitor.lengths.max())
             while monitor.episodes:
                 index, *outcome = monitor.episodes.popleft()
                 if quota[int(index)]:
@@ -77,6 +80,7 @@ def evaluate(
                     played.append(outcome)
     success, total, _ = np.mean(played, axis=0).tolist()
     return {
+        "task": task,
         "success_rate": success if monitor.has_flag else None,
         "mean_return": total,
         "eval_episodes": len(played),

@@ -1,6 +1,7 @@
 """A task's own account of its goals. Only methods that declare `goal_structure` get it."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
 from gpil_data.tasks import TASKS, task_class
 from gpil_data.tasks.base import Task, with_columns
-from gpil_rl.environments import find_spec
+from gpil_rl.environments import find_spec, prepared
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ def goal_structure(task: str, layout: Layout) -> GoalStructure:
         return GoalStructure(kind.goal_reached, kind.aimed_at)
 
     columns = {part.path: where for part, where in layout.columns}
-    with gym.make(find_spec(task)) as made:
+    spec = prepared(find_spec(task))
+    with closing(gym.make(spec) if spec.entry_point else gym.make_vec(spec)) as made:
         env: Any = made.unwrapped
     if not ({("achieved_goal",), ("desired_goal",)} <= columns.keys() and hasattr(env, "compute_reward")):
         raise GpilError(

@@ -8,8 +8,9 @@ from gpil_data.build import standard_id
 from gpil_data.store import DatasetInfo, exists
 from gpil_data.tasks import GYM_IDS, TASKS, task_class
 from gpil_rl.config import Recipe, TrainConfig
-from gpil_rl.environments import default_success_signal, find_spec
+from gpil_rl.environments import find_spec
 from gpil_rl.presets import METHODS, resolve
+from gpil_rl.probing import reports_success
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +69,20 @@ def dataset_id_of(config: TrainConfig) -> str:
     return dataset_id
 
 
+def success_signal_of(config: TrainConfig, dataset: DatasetInfo, needed: bool) -> bool:
+    """By default as in the paper for its tasks, and otherwise on if the environment reports success."""
+    if config.task in TASKS:
+        default = task_class(config.task).ends_on_success
+    else:
+        default = reports_success(config.task, dataset)
+        if config.success_signal and not default and not needed:
+            raise GpilError(
+                f"--success-signal needs info['is_success'] or info['success'], and {config.task} gave "
+                "neither in a whole episode; set the flag on failures too"
+            )
+    return needed or (default if config.success_signal is None else config.success_signal)
+
+
 def make_plan(config: TrainConfig) -> Plan:
     config = replace(config, task=GYM_IDS.get(config.task, config.task))
     recipe = resolve(config.task, config.method, config.ablation, config.set)
@@ -78,7 +93,7 @@ def make_plan(config: TrainConfig) -> Plan:
     dataset = dataset_info(dataset_id_of(config))
     if "actions" in given and dataset.action_space is None:
         raise GpilError(f"{config.method} needs the expert's actions, and {dataset.id} holds none")
-    signal = config.success_signal
-    if signal is None:
-        signal = "goal_structure" in given or default_success_signal(config.task)
+    if config.archive and METHODS[config.method][0] == "bc":
+        raise GpilError("bc takes no steps in the simulator, so it has no rollouts to archive")
+    signal = success_signal_of(config, dataset, needed="goal_structure" in given)
     return Plan(config=config, recipe=recipe, dataset=dataset, success_signal=signal)

@@ -2,30 +2,26 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
 from gpil_data.tasks.base import Task
 from gpil_models.rollouts import Rollout
+from gpil_rl.conventions import (
+    autoreset_mode,
+    blamed,
+    check_observations,
+    reached_observations,
+    success_flags,
+)
 from gpil_rl.policy import Actions
 
-SUCCESS_KEYS = ("is_success", "success")
-
-
-def success_flags(info: dict[str, Any], count: int) -> np.ndarray | None:
-    """The flags in a vector environment's `info`, or None if it holds none."""
-    found = [
-        np.asarray(source[key]).reshape(count).astype(bool) & source.get(f"_{key}", True)
-        for source in (info, info.get("final_info", {}))
-        for key in SUCCESS_KEYS
-        if key in source
-    ]
-    return np.any(found, axis=0) if found else None
+if TYPE_CHECKING:
+    from gpil_models.archive import ArchiveWriter
 
 
 class Monitor:
@@ -46,7 +42,7 @@ class Monitor:
         self, rewards: np.ndarray, flags: np.ndarray | None, done: np.ndarray, valid: np.ndarray
     ) -> None:
         self.last_rewards = rewards
-        self.returns += rewards * valid
+        self.returns += np.where(valid, rewards, 0)
         self.lengths += valid
         if flags is not None:
             self.has_flag = True
@@ -64,23 +60,32 @@ class Monitor:
 
 
 class Simulator:
-    """Steps `env` in any autoreset mode. Rollouts carry the success flag only if `reveal_success` is set."""
+    """Steps `env` in any autoreset mode.
 
-    def __init__(self, env: VectorEnv, layout: Layout, seed: int, reveal_success: bool = False) -> None:
-        found = Layout.of(env.single_observation_space)
-        if [str(part) for part in found.parts] != [str(part) for part in layout.parts]:
-            raise GpilError(f"the environment's observations are {found}, but the dataset's are {layout}")
+    Args:
+        reveal_success: the success signal. If true, rollouts carry the flag and success ends an episode; the
+            built-in tasks keep their own rule. If false, not even an ending may tell of success. With None,
+            which is for evaluation, episodes end as the environment ends them and the flag stays hidden.
+    """
+
+    def __init__(self, env: VectorEnv, layout: Layout, seed: int, reveal_success: bool | None = None) -> None:
+        check_observations(env.single_observation_space, "the environment", layout, "the dataset")
         self.env, self.layout, self.reveal_success = env, layout, reveal_success
         self.count, self.actions = env.num_envs, Actions.of(env.single_action_space)
-        self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        task = env.unwrapped
+        self.mode, task = autoreset_mode(env), env.unwrapped
+        self.ends_on_success = bool(reveal_success) and not isinstance(task, Task)
         self.monitor = Monitor(self.count, isinstance(task, Task) and task.judged_at_last_step)
+        self.archive: ArchiveWriter | None = None
         self.steps = 0
         self.resetting = np.zeros(self.count, dtype=bool)
-        # Scattered, because Gymnasium gives its environments the seeds that follow this one.
-        self.obs = layout.pack(env.reset(seed=int(np.random.default_rng(seed).integers(2**30)))[0])
+        # An environment that resets by itself cannot be stopped on success. It plays on, unseen, to its end.
+        self.playing_on = np.zeros(self.count, dtype=bool)
+        with blamed():
+            # Scattered, because Gymnasium gives its environments the seeds that follow this one.
+            self.obs = layout.pack(env.reset(seed=int(np.random.default_rng(seed).integers(2**30)))[0])
         # A user's simulator cannot be saved, so on resuming it starts new episodes.
-        self.STATE = ("steps", "env", "obs", "resetting", "monitor") if isinstance(env, Task) else ("steps",)
+        saved = ("env", "obs", "resetting", "monitor") if isinstance(env, Task) else ()
+        self.STATE = ("steps", "archive", *saved)
 
     def check_budget(self, budget: int) -> None:
         if budget < 2 * self.count:
@@ -97,9 +102,7 @@ class Simulator:
         """Take `steps` steps in each environment; `act` maps packed observations to actions."""
         columns = map(np.stack, zip(*(self._step(act(self.obs)) for _ in range(steps)), strict=True))
         obs, actions, next_obs, terminated, truncated, valid, success = columns
-        if not np.isfinite(next_obs).all():
-            raise GpilError("the environment returned an observation that holds NaN or infinity")
-        return Rollout(
+        rollout = Rollout(
             obs=obs,
             actions=actions,
             next_obs=next_obs,
@@ -108,30 +111,50 @@ class Simulator:
             valid=valid,
             success=success if self.reveal_success else None,
         )
+        if self.archive:
+            self.archive.add(rollout)
+        return rollout
 
     def _step(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        obs, valid = self.obs, ~self.resetting
-        raw, rewards, terminated, truncated, info = self.env.step(self.actions.for_env(actions))
+        obs, valid, taken = self.obs, ~(self.resetting | self.playing_on), self.actions.for_env(actions)
+        with blamed():
+            raw, rewards, terminated, truncated, info = self.env.step(taken)
+        self.steps += int((~self.resetting).sum())
         terminated, truncated = np.array(terminated, dtype=bool), np.array(truncated, dtype=bool)
-        done, flags = terminated | truncated, success_flags(info, self.count)
-        self.obs = next_obs = self.layout.pack(raw)
+        ended = terminated | truncated
+        flags = success_flags(info, ended)
+        success = np.zeros_like(ended) if flags is None else flags & valid
+        if self.ends_on_success:
+            terminated |= success
+        done = terminated | truncated
+
+        reached = reached_observations(raw, info, ended, self.mode)
+        next_obs = self.layout.pack(reached)
+        self.obs = next_obs if reached is raw else self.layout.pack(raw)
         if self.mode is AutoresetMode.NEXT_STEP:
-            self.resetting = done
-        elif done.any() and self.mode is AutoresetMode.SAME_STEP:
-            next_obs = next_obs.copy()
-            next_obs[done] = self._final_rows(info["final_obs"], done)
+            self.resetting = ended
+        if self.mode is not AutoresetMode.DISABLED:
+            self.playing_on = (self.playing_on | done) & ~ended
         elif done.any():
-            self.obs = self.layout.pack(self.env.reset(options={"reset_mask": done})[0])
-        self.steps += int(valid.sum())
-        self.monitor.record(rewards, flags, done, valid)
-        success = np.zeros_like(done) if flags is None else flags & valid
+            with blamed():
+                self.obs = self.layout.pack(self.env.reset(options={"reset_mask": done})[0])
+        if next_obs.dtype != np.uint8 and not (np.isfinite(next_obs).all() and np.isfinite(obs).all()):
+            raise GpilError("the environment returned an observation that holds NaN or infinity")
+
+        self.monitor.record(rewards, flags, done & valid, valid)
+        if self.reveal_success is False and terminated.any():
+            terminated, truncated = self._without_signal(terminated, truncated, success)
         return obs, actions, next_obs, terminated, truncated, valid, success
 
-    def _final_rows(self, final: Any, done: np.ndarray) -> np.ndarray:
-        """Gymnasium's wrappers give an object array of single observations, and native environments a batch."""
-        if not (isinstance(final, np.ndarray) and final.dtype == object):
-            return self.layout.pack(final)[done]
-        space = self.env.single_observation_space
-        return self.layout.pack(
-            concatenate(space, list(final[done]), create_empty_array(space, int(done.sum())))
-        )
+    def _without_signal(
+        self, terminated: np.ndarray, truncated: np.ndarray, success: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The endings as a learner without the success signal may see them: only known failures terminate."""
+        if (terminated & success & ~truncated).any():
+            raise GpilError(
+                "the environment ends its episodes on success, which would give a run without the success "
+                "signal that signal; turn the signal on, or let episodes run to their time limit"
+            )
+        # With no flag, any termination may be a success. As a timeout, it is worth what would have followed.
+        failed = terminated & ~truncated & self.monitor.has_flag
+        return failed, (terminated | truncated) & ~failed

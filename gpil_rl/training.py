@@ -1,9 +1,11 @@
 """`gpil train`: from a request to a finished run folder."""
 
 import re
+import shutil
 import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -65,18 +67,33 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
                 runs.require_empty(folder)
                 goal = setup.data.profile.goal
                 described = {**runs.describe(recipe, plan.dataset), "inferred_goal": goal and str(goal)}
-                runs.write_json(folder / runs.CONFIG, plan.identity() | described)
+                runs.write_json(
+                    folder / runs.CONFIG, plan.identity() | described | {"archive": config.archive}
+                )
             total, unit = (recipe.bc.epochs, "epoch") if family == "bc" else (recipe.steps, "env_steps")
-            began = supervise(method, folder, total, unit, config.checkpoint_seconds, began)
+            with archiving(setup.simulator, folder) if config.archive else nullcontext():
+                began = supervise(method, folder, total, unit, config.checkpoint_seconds, began)
             return finish(plan, method, folder, setup.simulator.steps, threads, began)
+
+
+@contextmanager
+def archiving(simulator: Simulator, folder: Path) -> Iterator[None]:
+    from gpil_models.archive import ARCHIVE, ArchiveWriter
+
+    if (folder / ARCHIVE).exists() and not (folder / runs.CHECKPOINT).exists():
+        shutil.rmtree(folder / ARCHIVE)  # this run died before its first checkpoint, and starts again
+    simulator.archive = writer = ArchiveWriter(folder / ARCHIVE, simulator.layout)
+    yield
+    writer.flush()
 
 
 def resumed(plan: Plan, folder: Path) -> Plan:
     """The plan with the folder's own recipe, once it is clear that both are the same run."""
-    stored = runs.read_json(folder / runs.CONFIG)
+    stored = {"archive": False} | runs.read_json(folder / runs.CONFIG)
     recipe = RECIPE.validate_python(stored["recipe"])
     asked = plan.identity() | {"dataset_hash": plan.dataset.details.get("content_hash")}
-    for name, value in (asked | {"steps": plan.config.steps or recipe.steps}).items():
+    asked |= {"steps": plan.config.steps or recipe.steps, "archive": plan.config.archive}
+    for name, value in asked.items():
         if value != (was := recipe.steps if name == "steps" else stored.get(name)):
             raise GpilError(f"{folder} holds another run: its {name} is {was}, not {value}")
     return replace(plan, recipe=recipe)
@@ -87,7 +104,7 @@ def make_setup(plan: Plan, env: VectorEnv, threads: int) -> Setup:
     demos = load_demos(plan.dataset.id, actions="actions" in signals)
     data = DemoDataModule(demos, plan.recipe.demos, config.seed)
     layout = data.profile.layout
-    # Small perceptrons gain nothing from more threads, and with one their results do not depend on the machine.
+    # Small perceptrons gain nothing from more threads, and with one their results are the same anywhere.
     torch.set_num_threads(1 if layout.is_vector else threads)
     simulator = Simulator(env, layout, config.seed, reveal_success="success" in signals)
     if "actions" in signals and (stored := plan.dataset.action_space) is not None:

@@ -8,12 +8,14 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
+from gpil_data import TASKS
 from gpil_rl.config import MethodName, TrainConfig
 from gpil_rl.presets import RECIPE, ablations, resolve
 
 
 def outcome(result: dict[str, Any]) -> str:
-    episodes = f"over {result['eval_episodes']} episodes on unreduced physics"
+    physics = " on unreduced physics" if result["task"] in TASKS else ""
+    episodes = f"over {result['eval_episodes']} episodes{physics}"
     if result["success_rate"] is None:
         return f"Mean return {result['mean_return']:.1f} {episodes}; the task has no success flag"
     return f"Success {result['success_rate']:.1%} {episodes}"
