@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from gpil_models.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from gpil_models.archive import RolloutArchive  # noqa: F401
     from gpil_models.config import DemoConfig, OnlineConfig, ProximityConfig  # noqa: F401
     from gpil_models.demo_data import DemoDataModule  # noqa: F401
     from gpil_models.proximity import ProximityEnsemble  # noqa: F401
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 else:
     __all__, __getattr__ = lazy_exports(
         __name__,
+        archive=["RolloutArchive"],
         config=["DemoConfig", "OnlineConfig", "ProximityConfig"],
         demo_data=["DemoDataModule"],
         proximity=["ProximityEnsemble"],

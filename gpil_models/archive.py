@@ -75,7 +75,7 @@ class ArchiveWriter:
     def load_state_dict(self, state: dict[str, int]) -> None:
         """Forget what was written after the state was taken."""
         if state["steps"]:
-            if RolloutArchive(self.path).steps < state["steps"]:
+            if RolloutArchive(self.path, self.layout).steps < state["steps"]:
                 raise GpilError(f"{self.path} is shorter than it was at the run's checkpoint")
             self._commit(state["steps"])
 
@@ -85,11 +85,12 @@ class RolloutArchive:
 
     Args:
         path: an archive, or the folder of a run with one.
+        layout: that of the model to be fitted, `model.profile.layout`. An archive of other rows is refused.
         round_steps: about how many transitions each round gives.
         passes: how many times to go through the archive.
     """
 
-    def __init__(self, path: str | Path, round_steps: int = 4096, passes: int = 1) -> None:
+    def __init__(self, path: str | Path, layout: Layout, round_steps: int = 4096, passes: int = 1) -> None:
         self.path = path = Path(path, ARCHIVE) if Path(path, ARCHIVE).exists() else Path(path)
         if round_steps < 1 or passes < 1:
             raise GpilError(f"a replay needs at least one step and one pass; got {round_steps} and {passes}")
@@ -102,7 +103,8 @@ class RolloutArchive:
             described = group.attrs["gpil"]
             if described["format_version"] > FORMAT_VERSION:
                 raise GpilError(f"{path} was written by a newer gpil; upgrade to open it")
-            self.layout, self.steps = LAYOUT.validate_python(described["layout"]), int(described["steps"])
+            self._check_layout(LAYOUT.validate_python(described["layout"]), layout)
+            self.steps = int(described["steps"])
             self.has_success = "success" in group
             names = [field.name for field in fields(Rollout) if field.name != "success" or self.has_success]
             self.arrays = {name: group[name] for name in names}
@@ -118,6 +120,13 @@ class RolloutArchive:
                 key = array.metadata.encode_chunk_key((index, *(0,) * (array.ndim - 1)))
                 if not (self.path / name / key).is_file():
                     raise GpilError(f"the archive {self.path} is damaged: it lacks the chunk {name}/{key}")
+
+    @staticmethod
+    def _check_layout(stored: Layout, layout: Layout) -> None:
+        if stored.parts != layout.parts:
+            raise GpilError(f"the archive's observations are {stored}, but the reward's are {layout}")
+        if stored != layout:
+            raise GpilError("the archived run and the reward read their grid differently; see demos.entities")
 
     def read(self, start: int, stop: int) -> Rollout:
         with reading(f"the archive {self.path}"):

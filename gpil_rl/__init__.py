@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gpil_rl.evaluation import FinalPolicy, evaluate, load_policy, save_policy  # noqa: F401
     from gpil_rl.learner import Learner  # noqa: F401
     from gpil_rl.training import train  # noqa: F401
+    from gpil_rl.wrappers import ProximityReward, VectorProximityReward  # noqa: F401
 else:
     __all__, __getattr__ = lazy_exports(
         __name__,
@@ -16,4 +17,5 @@ else:
         evaluation=["FinalPolicy", "evaluate", "load_policy", "save_policy"],
         learner=["Learner"],
         training=["train"],
+        wrappers=["ProximityReward", "VectorProximityReward"],
     )
