@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig, TrainConfig  # noqa: F401
     from gpil_rl.evaluation import FinalPolicy, evaluate, load_policy, save_policy  # noqa: F401
     from gpil_rl.learner import Learner  # noqa: F401
+    from gpil_rl.report.writing import write_report  # noqa: F401
+    from gpil_rl.sweeps.driver import run_sweep  # noqa: F401
     from gpil_rl.training import train  # noqa: F401
     from gpil_rl.wrappers import ProximityReward, VectorProximityReward  # noqa: F401
 else:
@@ -17,5 +19,6 @@ else:
         evaluation=["FinalPolicy", "evaluate", "load_policy", "save_policy"],
         learner=["Learner"],
         training=["train"],
+        **{"report.writing": ["write_report"], "sweeps.driver": ["run_sweep"]},
         wrappers=["ProximityReward", "VectorProximityReward"],
     )

@@ -1,14 +1,17 @@
 """The two Lightning fits of a run: pretraining, and the whole online phase."""
 
 import logging
+import signal
+import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from tqdm import tqdm
 
@@ -30,9 +33,29 @@ def choose_device(wish: str, layout: Layout) -> str:
     return wish
 
 
+class Housekeeping(pl.Callback):
+    """Undoes two things that Lightning does at the start of a fit."""
+
+    def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self.on_sigterm = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        # Its own handler would exit in mid-round, with status 0 and nothing saved.
+        if self.on_sigterm is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.on_sigterm)
+        # It leaves restored step counts on the CPU, but fused Adam needs them beside the weights.
+        for optimizer in trainer.optimizers:
+            optimizer.load_state_dict(optimizer.state_dict())
+
+
 @contextmanager
-def quiet_trainer(device: str, processes: int = 1, **options: Any) -> Iterator[pl.Trainer]:
-    """A Trainer that leaves output and checkpoints to the run."""
+def quiet_trainer(
+    device: str, processes: int = 1, callbacks: Sequence[pl.Callback] = (), **options: Any
+) -> Iterator[pl.Trainer]:
+    """A Trainer that leaves output, checkpoints and signals to the run."""
+    if device == "cuda" and processes > torch.cuda.device_count():
+        found = torch.cuda.device_count()
+        raise GpilError(f"{processes} processes need a CUDA device each, and there are {found}")
     logger = logging.getLogger("pytorch_lightning")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -44,6 +67,8 @@ def quiet_trainer(device: str, processes: int = 1, **options: Any) -> Iterator[p
                 accelerator=device,
                 devices=processes,
                 strategy="ddp_spawn" if processes > 1 else "auto",
+                plugins=[LightningEnvironment()],  # a job of SLURM or MPI around this run is not ours to join
+                callbacks=[Housekeeping(), *callbacks],
                 logger=False,
                 enable_checkpointing=False,
                 enable_progress_bar=False,
@@ -74,8 +99,8 @@ def pretrain(
     epochs = max(recipe.pretrain_epochs, ceil(recipe.pretrain_updates / len(data.train_dataloader())))
     if epochs == 0:
         return {}
-    options = {"max_epochs": epochs, "check_val_every_n_epoch": epochs, "callbacks": [Progress()]}
-    with quiet_trainer(device, processes, **options) as trainer:
+    options = {"max_epochs": epochs, "check_val_every_n_epoch": epochs}
+    with quiet_trainer(device, processes, [Progress()], **options) as trainer:
         trainer.fit(model, data)
     return {name: value.item() for name, value in trainer.callback_metrics.items()}
 

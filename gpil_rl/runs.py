@@ -1,11 +1,10 @@
 """A run folder: its configuration, checkpoint and result. Every file is replaced whole or not at all."""
 
 import contextlib
-import io
 import itertools
 import json
-import pickle
 import platform
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -15,13 +14,15 @@ from typing import Any
 import filelock
 
 from gpil_data.errors import GpilError
-from gpil_models.files import replacing
 from gpil_data.store import LIBRARIES, DatasetInfo
+from gpil_models.files import replacing
 from gpil_rl.config import Recipe
+from gpil_rl.metrics import METRICS
 from gpil_rl.presets import RECIPE
 
 FORMAT_VERSION = 1
 CONFIG, RESULT, CHECKPOINT, LOCK = "config.json", "result.json", "checkpoint.pt", ".lock"
+SWEEP = "sweep.json"  # in the folder above a sweep's runs
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -34,10 +35,10 @@ def read_json(path: Path) -> dict[str, Any]:
         raise GpilError(f"{path.parent} holds no {path.name}; is it a finished run folder?")
     try:
         content = json.loads(path.read_bytes())
-        stored = content["format_version"]
+        newer = content["format_version"] > FORMAT_VERSION
     except (ValueError, KeyError, TypeError) as error:
         raise GpilError(f"{path} is damaged or was not written by gpil: {error!r}") from error
-    if stored > FORMAT_VERSION:
+    if newer:
         raise GpilError(f"{path} was written by a newer gpil; upgrade to open it")
     return content
 
@@ -54,8 +55,11 @@ def describe(recipe: Recipe, dataset: DatasetInfo) -> dict[str, Any]:
 
 
 def require_empty(folder: Path) -> None:
+    if folder.is_file():
+        raise GpilError(f"{folder} is a file; --out names a folder")
     if folder.exists() and any(path.name not in (LOCK, f".{CONFIG}.partial") for path in folder.iterdir()):
-        hint = ", or add --resume to continue it" if (folder / CHECKPOINT).exists() else ""
+        unfinished = (folder / METRICS).exists() and not (folder / RESULT).exists()
+        hint = ", or add --resume to continue it" if unfinished else ""
         raise GpilError(
             f"{folder} is not empty, and a run never overwrites another; choose a new --out{hint}"
         )
@@ -85,21 +89,30 @@ def locked(folder: Path) -> Iterator[None]:
 def save_checkpoint(folder: Path, state: Any) -> None:
     import torch
 
-    content = io.BytesIO()  # written by Python, since torch's own writer hides why a write failed
-    torch.save({"format_version": FORMAT_VERSION, "state": state}, content)
-    with replacing(folder / CHECKPOINT) as scratch:
-        scratch.write_bytes(content.getbuffer())
+    with replacing(folder / CHECKPOINT) as scratch, scratch.open("wb") as file:
+        try:
+            torch.save({"format_version": FORMAT_VERSION, "state": state}, file)
+        except RuntimeError as error:  # torch's writer reports a full disk as a wrong position
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
 def load_checkpoint(folder: Path) -> Any:
     import torch
 
-    try:
-        content = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
-        raise GpilError(
-            f"{folder / CHECKPOINT} is damaged, or holds more than tensors and plain data"
-        ) from error
-    if content["format_version"] > FORMAT_VERSION:
-        raise GpilError(f"{folder / CHECKPOINT} was written by a newer gpil; upgrade to open it")
-    return content["state"]
+    path = folder / CHECKPOINT
+    with path.open("rb") as file:
+        try:
+            if zipfile.ZipFile(file).testzip():  # torch does not read the checksums that it writes
+                raise zipfile.BadZipFile
+            file.seek(0)
+            content = torch.load(file, map_location="cpu", weights_only=True)
+            newer, state = content["format_version"] > FORMAT_VERSION, content["state"]
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise GpilError(
+                f"{path} is damaged, or holds more than tensors and plain data; delete it to start afresh"
+            ) from error
+    if newer:
+        raise GpilError(f"{path} was written by a newer gpil; upgrade to open it")
+    return state

@@ -18,6 +18,8 @@ def snapshot(thing: Any) -> Any:
         return thing.bit_generator.state
     if isinstance(thing, np.ndarray):
         return {"ndarray": torch.from_numpy(thing)}
+    if isinstance(thing, np.generic):  # which a checkpoint would take, and then refuse to load
+        return thing.item()
     if isinstance(thing, dict):
         return {key: snapshot(value) for key, value in thing.items()}
     if isinstance(thing, list | deque):
@@ -49,3 +51,12 @@ def plain(state: Any) -> Any:
             return state["ndarray"].numpy()
         return {key: plain(value) for key, value in state.items()}
     return [plain(value) for value in state] if isinstance(state, list) else state
+
+
+def all_finite(state: Any) -> bool:
+    """Whether the networks and optimisers are. NumPy buffers are left out: they may hold any label."""
+    if isinstance(state, torch.Tensor):
+        return bool(state.isfinite().all())
+    if isinstance(state, dict):
+        return state.keys() == {"ndarray"} or all(map(all_finite, state.values()))
+    return not isinstance(state, list) or all(map(all_finite, state))

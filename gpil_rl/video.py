@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from PIL import Image
 
 from gpil_data.tasks import make_task
 from gpil_data.tasks.base import Task
+from gpil_models.files import replacing
 
 EPISODES, MOST_FRAMES, SIZE = 3, 25, 192
 
@@ -31,9 +33,10 @@ def record(
     """Write episodes side by side. Returns why there is no video, if there is none."""
     env, obs = episodes_of(task, noise)
     actions = []
-    for _ in range(env.horizon):
-        actions.append(policy(obs))
-        obs = env.step(actions[-1])[0]
+    with closing(env):
+        for _ in range(env.horizon):
+            actions.append(policy(obs))
+            obs = env.step(actions[-1])[0]
     variables = dict(os.environ)
     if sys.platform == "linux" and "DISPLAY" not in variables:
         variables.setdefault("MUJOCO_GL", "egl")
@@ -65,7 +68,8 @@ def replay(task: str, noise: float | None, actions: np.ndarray, path: Path) -> N
     env.close()
     first, *rest = (Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE) for frame in frames)
     durations = [1000 * stride // env.metadata["render_fps"]] * len(rest) + [800]
-    first.save(path, save_all=True, append_images=rest, duration=durations, loop=0)
+    with replacing(path) as scratch:
+        first.save(scratch, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""`gpil report`: run folders in; a page, tables and curves out."""

@@ -1,0 +1,77 @@
+"""From paths to the report's files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpil_data.errors import GpilError
+from gpil_models.files import replacing
+from gpil_rl.report import kept, page, plots, tables
+from gpil_rl.report.grouping import Setting, summarise
+from gpil_rl.report.records import Run, find_runs
+
+PAGE = "report.html"
+
+
+def write_report(
+    paths: Sequence[str | Path],
+    out: str | Path | None = None,
+    *,
+    html: bool = True,
+    pool: bool = False,
+    overwrite: bool = False,
+) -> Path:
+    """Write report.html, table.md, table.csv, runs.csv, curves.csv and curves.png. Returns their folder."""
+    sources = [Path(path) for path in paths]
+    if not sources:
+        raise GpilError("name at least one folder of runs")
+    runs = [run for source in sources for run in runs_in(source)]
+    if out is None:
+        out = sources[0] / "report" if len(sources) == 1 and sources[0].is_dir() else "report"
+    folder = Path(out)
+    if not overwrite:
+        require_nothing_lost(folder, runs)
+    results = summarise(runs, pool)
+    texts = kept.kept_files(results.runs)
+    texts |= {"table.md": tables.markdown(results), "table.csv": tables.summary_csv(results)}
+    if html:
+        tops = dict.fromkeys(run.name.partition("/")[0] for run in runs)
+        texts[PAGE] = page.render(results, ", ".join(tops) if len(tops) <= 3 else f"{len(tops)} folders")
+    contents = {name: text.encode(errors="replace") for name, text in texts.items()}
+    for name, content in (contents | {"curves.png": plots.all_settings(results)}).items():
+        with replacing(folder / name) as scratch:
+            scratch.write_bytes(content)
+    return folder
+
+
+def runs_in(source: Path) -> list[Run]:
+    if not source.exists():
+        raise GpilError(f"{source} does not exist")
+    found = kept.read_kept(source) if source.is_file() else list(find_runs(source))
+    if not found and (source / kept.RUNS).is_file():
+        return runs_in(source / kept.RUNS)
+    if not found:
+        raise GpilError(
+            f"{source} holds no runs; a run folder has config.json and result.json or metrics.csv"
+        )
+    return found
+
+
+def require_nothing_lost(folder: Path, runs: list[Run]) -> None:
+    """An earlier report may be all that is left of its runs, and other files may be the user's own."""
+
+    def finished(some: list[Run]) -> dict[object, str]:
+        done = [run for run in some if run.status == "finished"]
+        return {(Setting.of(x), x.method, x.ablation, x.set, x.seed, x.settings): x.name for x in done}
+
+    advice = "choose another --out, or add --overwrite"
+    if not (folder / kept.RUNS).exists():
+        for name in (PAGE, "table.md", "table.csv", kept.CURVES, "curves.png"):
+            if (folder / name).exists():
+                raise GpilError(f"{folder / name} is not part of a report by gpil; {advice}")
+        return
+    now = finished(runs)
+    if lost := [name for key, name in finished(kept.read_kept(folder / kept.RUNS)).items() if key not in now]:
+        raise GpilError(
+            f"{folder / kept.RUNS} holds {len(lost)} runs that this report lacks, such as {lost[0]}; "
+            f"name that file too to keep them, {advice}"
+        )

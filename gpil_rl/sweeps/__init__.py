@@ -1,0 +1,1 @@
+"""`gpil sweep`: a grid of runs from a TOML file, on this machine or on a Ray cluster."""

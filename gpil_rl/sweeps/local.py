@@ -1,0 +1,93 @@
+"""Run cells on this machine, each in a process of its own, so that a crash costs one cell."""
+
+import io
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Generator
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from gpil_data.errors import GpilError
+from gpil_rl.config import TrainConfig
+from gpil_rl.sweeps.grid import Cell
+
+
+@dataclass(frozen=True)
+class Outcome:
+    error: str | None = None  # one line, if the cell failed
+    log: str = ""  # whatever the cell printed
+
+
+def attempt(config: TrainConfig) -> Outcome:
+    """Train in this process. A failure comes back as text."""
+    from gpil_rl.training import train
+
+    log, cause = io.StringIO(), None
+    with redirect_stdout(log), redirect_stderr(log):
+        try:
+            train(config)
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            cause = str(error) if isinstance(error, GpilError | OSError) else repr(error)
+    return Outcome(cause and " ".join(cause.split()), log.getvalue())
+
+
+def work(config: TrainConfig, variables: dict[str, str], driver: Connection) -> None:
+    def stop_with_driver() -> None:
+        wait([driver])  # the driver sends nothing, so this returns when it hangs up or dies
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    os.environ.clear()  # those of the fork server, which may date from an earlier sweep
+    os.environ.update(variables)
+    threading.Thread(target=stop_with_driver, daemon=True).start()
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        driver.send(attempt(config))
+
+
+def default_jobs(cells: list[Cell]) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // max((cell.config.threads or 1 for cell in cells), default=1))
+
+
+def run_locally(cells: list[Cell], jobs: int) -> Generator[tuple[Cell, Outcome], None, None]:
+    """Yield cells as they end. When closed, it waits for the running ones to save."""
+    forks = "forkserver" in multiprocessing.get_all_start_methods()
+    context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
+    if forks:  # so that torch and Lightning are imported once for all cells
+        context.set_forkserver_preload(["gpil_rl.training", "torch._dynamo", __name__])
+    waiting = list(reversed(cells))
+    running: dict[Any, tuple[Cell, multiprocessing.Process]] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < jobs:
+                cell, (ours, theirs) = waiting.pop(), context.Pipe()
+                process = context.Process(target=work, args=(cell.config, dict(os.environ), theirs))
+                process.start()
+                running[ours] = cell, process
+                theirs.close()
+            for line in wait(list(running)):
+                cell, process = running.pop(line)
+                yield cell, outcome_of(process, line)
+    finally:
+        for line in running:
+            line.close()
+        for _, process in running.values():
+            process.join()
+
+
+def outcome_of(process: multiprocessing.Process, line: Any) -> Outcome:
+    with line:
+        try:
+            return line.recv()
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            process.join()
+    code = process.exitcode or 0
+    how = f"by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"with exit status {code}"
+    return Outcome(f"its process ended early, {how}")
