@@ -4,7 +4,6 @@ The group holds one `[T, N, ...]` array for each field of `Rollout`. Its `steps`
 and says how much of them is whole, so a killed run leaves an archive that opens.
 """
 
-from collections.abc import Iterator
 from dataclasses import fields
 from math import ceil
 from pathlib import Path
@@ -135,9 +134,6 @@ class RolloutArchive:
         jumps = (columns["next_obs"][:-1] != columns["obs"][1:]).any(axis=2)
         columns["truncated"][:-1] |= jumps & ~columns["terminated"][:-1]
         return Rollout(**columns)
-
-    def __iter__(self) -> Iterator[Rollout]:
-        return (self.read(start, start + self.length) for start in self.starts)
 
     @property
     def finished(self) -> bool:
