@@ -3,7 +3,8 @@
 from gpil_data.build import build_dataset
 from gpil_data.episodes import Demos, Episode
 from gpil_data.errors import GpilError
-from gpil_data.loading import load_demos
+from gpil_data.importers import import_arrays, import_dataset
+from gpil_data.loading import load_demos, read_episodes
 from gpil_data.store import dataset_info, list_datasets, write_dataset
 from gpil_data.tasks import TASKS, make_task
 
@@ -14,8 +15,11 @@ __all__ = [
     "GpilError",
     "build_dataset",
     "dataset_info",
+    "import_arrays",
+    "import_dataset",
     "list_datasets",
     "load_demos",
     "make_task",
+    "read_episodes",
     "write_dataset",
 ]

@@ -33,6 +33,11 @@ class Episode:
             return self.steps
         return int(self.success.argmax()) if self.success.any() else None
 
+    @property
+    def finite(self) -> bool:
+        arrays = (*leaves(self.observations), *([] if self.actions is None else [self.actions]))
+        return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
+
     def until(self, step: int) -> "Episode":
         return Episode(
             map_leaves(lambda rows: rows[: step + 1], self.observations),

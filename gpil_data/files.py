@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 
 from gpil_data.errors import GpilError
@@ -25,9 +25,11 @@ def reading(what: object) -> Iterator[None]:
         raise GpilError(f"cannot read {what}, which may be truncated or damaged ({cause})") from error
 
 
-def require(package: str, purpose: str) -> None:
-    if find_spec(package) is None:
-        raise GpilError(f"{purpose} needs a package that is not installed: pip install {package}")
+def require(module: str, purpose: str, package: str | None = None) -> None:
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise GpilError(f"{purpose} needs an extra: pip install {package or module}") from error
 
 
 @contextmanager

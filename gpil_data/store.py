@@ -51,8 +51,8 @@ def dataset_path(dataset_id: str) -> Path:
         raise GpilError(f"invalid dataset id {dataset_id[:40]!r}...: the limit is 200 characters")
     if not ID_PATTERN.fullmatch(dataset_id) or "data" in dataset_id.split("/"):
         raise GpilError(
-            f"invalid dataset id {dataset_id!r}: use a form like my-lab/pick-v0, with letters, digits, - and _, "
-            "a version at the end, and namespaces of two or more characters other than 'data'"
+            f"invalid dataset id {dataset_id!r}: use a form like my-lab/pick-v0, with letters, digits, "
+            "- and _, a version at the end, and namespaces of two or more characters other than 'data'"
         )
     return root() / dataset_id
 

@@ -1,10 +1,16 @@
 """`gpil data ...`"""
 
 from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
 
 import gpil_data
 from gpil_data.cards import card, write_card
+from gpil_data.importers.options import ImportOptions
 
 
 def build(
@@ -34,6 +40,35 @@ def build(
     print(f"Wrote {info.id}: {info.episodes} episodes, {info.steps} steps")
 
 
+def import_path(
+    path: Path,
+    /,
+    id: str,
+    options: Annotated[ImportOptions, tyro.conf.arg(name="")],
+    env: str | None = None,
+) -> None:
+    """Turn demonstrations in another format into a dataset.
+
+    Reads Minari, imitation, the GPIL authors' .pt, robomimic, D4RL, Diffusion Policy, OGBench, LeRobot,
+    videos and CSV. Where success is marked, episodes end at their first one and failures are dropped.
+
+    Args:
+        path: A file, a folder, or the id of a local Minari dataset.
+        id: The new dataset's id, such as my-lab/pick-v0.
+        env: A task or Gymnasium id whose spaces the dataset takes. By default they are inferred.
+    """
+    spaces: dict[str, Any] = {}
+    if env is not None:
+        from gpil_rl.environments import make_env
+
+        with closing(make_env(env, 1)) as made:
+            spaces = {
+                "observation_space": made.single_observation_space,
+                "action_space": made.single_action_space,
+            }
+    print(gpil_data.import_dataset(path, id, **spaces, **asdict(options)))
+
+
 def list_all() -> None:
     """List the datasets under Minari's root."""
     ids = gpil_data.list_datasets()
@@ -61,4 +96,9 @@ def show(id: str, /, out: Path | None = None) -> None:
         print(f"Wrote {write_card(id, out)}")
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"build": build, "list": list_all, "show": show}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "build": build,
+    "import": import_path,
+    "list": list_all,
+    "show": show,
+}

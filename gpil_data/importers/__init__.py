@@ -1,0 +1,156 @@
+"""Demonstrations from other formats, or from arrays, as datasets. Readers load only when they are used."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from gpil_data.episodes import Episode
+from gpil_data.errors import GpilError
+from gpil_data.files import reading
+from gpil_data.importers import video
+from gpil_data.importers.options import Format, ImportOptions
+from gpil_data.importers.selection import Selection
+from gpil_data.importers.source import listed
+from gpil_data.importers.spaces import action_space_of
+from gpil_data.importers.writing import ImportReport, episode_of, numbers, store_episodes
+from gpil_data.store import ID_PATTERN, dataset_path, exists, require_free
+
+# format: (module with a `read` function, file endings)
+FORMATS: dict[Format, tuple[str, tuple[str, ...]]] = {
+    "minari": ("minari_data", ()),
+    "imitation": ("arrow", ()),
+    "lerobot": ("lerobot", ()),
+    "npz": ("npz", (".npz",)),
+    "hdf5": ("hdf5", (".hdf5", ".h5")),
+    "pt": ("pt", (".pt", ".pth")),
+    "zarr": ("replay_buffer", (".zarr", ".zip")),
+    "videos": ("video", video.SUFFIXES),
+    "csv": ("csv_episodes", (".csv", ".tsv", ".txt")),
+}
+# The file by which a folder is known.
+MARKERS: dict[str, Format] = {
+    "data/metadata.json": "minari",
+    "main_data.hdf5": "minari",
+    "meta/info.json": "lerobot",
+    ".zgroup": "zarr",
+    "zarr.json": "zarr",
+    "state.json": "imitation",
+}
+
+
+def recognise(path: Path) -> Format:
+    if path.is_file():
+        found = [name for name, (_, endings) in FORMATS.items() if path.suffix.lower() in endings]
+    else:
+        found = [name for marker, name in MARKERS.items() if (path / marker).exists()][:1]
+        endings = {file.suffix.lower() for file in path.iterdir()} - {".txt"}
+        found = found or [
+            name for name in FORMATS if name in ("videos", "csv") and endings & {*FORMATS[name][1]}
+        ]
+    if len(found) != 1:
+        raise GpilError(f"cannot tell the format of {path}; choose --format from {listed(found or FORMATS)}")
+    return found[0]
+
+
+def import_dataset(
+    path: str | Path,
+    dataset_id: str,
+    *,
+    observation_space: gym.Space | None = None,
+    action_space: gym.Space | None = None,
+    **options: Any,
+) -> ImportReport:
+    """Store a file, a folder or a local Minari dataset as `dataset_id`.
+
+    The options are the fields of `ImportOptions`. Spaces that are not given are inferred.
+    """
+    settings = ImportOptions(**options)
+    require_free(dataset_id)
+    location = Path(path).expanduser()
+    if not location.exists():
+        if not (ID_PATTERN.fullmatch(str(path)) and exists(str(path))):
+            raise GpilError(f"there is no file, folder or Minari dataset {path}")
+        location = dataset_path(str(path))
+    reader = import_module(f"{__name__}.{FORMATS[settings.format or recognise(location)][0]}")
+    with ExitStack() as stack:
+        with reading(location):
+            source = reader.read(location, settings, stack)
+            chosen = Selection.of(source, settings)
+            if not chosen.actions:
+                action_space = None
+            elif action_space is None:
+                action_space = source.spaces.get(chosen.actions[0]) if len(chosen.actions) == 1 else None
+                action_space = action_space or action_space_of(chosen.all_actions())
+        single = {name: keys[0] for name, keys in chosen.observations.items() if len(keys) == 1}
+        info, tally = store_episodes(
+            dataset_id,
+            guarded(chosen.episodes(), location),
+            observation_space=observation_space,
+            action_space=action_space,
+            source={"format": source.format, "name": location.resolve().name},
+            stated={name: source.spaces[key] for name, key in single.items() if key in source.spaces},
+            size=settings.size,
+            keep_failures=settings.keep_failures,
+        )
+    return ImportReport(info, source.format, tally, chosen.notes())
+
+
+def guarded(episodes: Iterable[Episode], path: Path) -> Iterator[Episode]:
+    """Blames the file for failures in reading it, and not for those in writing the dataset."""
+    with reading(path):
+        yield from episodes
+
+
+def import_arrays(
+    dataset_id: str,
+    observations: Iterable[Any],
+    actions: Iterable[Any] | None = None,
+    success: Iterable[Any] | None = None,
+    *,
+    observation_space: gym.Space | None = None,
+    action_space: gym.Space | None = None,
+    keep_failures: bool = False,
+    description: str = "",
+) -> ImportReport:
+    """Store episodes that are given as arrays. Each argument has one entry per episode.
+
+    Args:
+        observations: `[T + 1, ...]` arrays, or dicts of them. A generator is read one episode at a time.
+        actions: `[T, ...]` arrays.
+        success: one flag for the episode, T flags for its steps' results, or T + 1 for its observations.
+    """
+    require_free(dataset_id)
+    if isinstance(observations, Mapping):
+        raise GpilError("observations must be a list of episodes, each an array or a dict of arrays")
+    given = {"actions": actions, "success": success}
+    lists = {name: list(values) for name, values in given.items() if values is not None}
+    if not lists.get("actions"):
+        action_space = None
+    elif action_space is None:
+        action_space = action_space_of(numbers(array, "actions") for array in lists["actions"])
+
+    def episodes() -> Iterator[Episode]:
+        count = 0
+        for count, observed in enumerate(observations, 1):
+            if any(len(values) < count for values in lists.values()):
+                break
+            own = {name: values[count - 1] for name, values in lists.items()}
+            yield episode_of(count - 1, observed, own.get("actions"), own.get("success"), after_step=False)
+        for name, values in lists.items():
+            if len(values) != count:
+                raise GpilError(f"{name} has {len(values)} entries, and needs one for each episode")
+
+    info, tally = store_episodes(
+        dataset_id,
+        episodes(),
+        observation_space=observation_space,
+        action_space=action_space,
+        source={"format": "arrays"},
+        keep_failures=keep_failures,
+        description=description,
+    )
+    return ImportReport(info, "arrays", tally)
