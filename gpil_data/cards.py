@@ -1,9 +1,11 @@
 """A dataset's card: what it holds, how to build it again, and a picture of what it covers."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
+from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
 from gpil_data.loading import read_episodes
 from gpil_data.store import DatasetInfo, dataset_info
@@ -17,22 +19,40 @@ def build_command(info: DatasetInfo) -> str:
     return command + (" --no-actions" if info.action_space is None else "")
 
 
+def built(info: DatasetInfo) -> bool:
+    """Whether `gpil data build` made the dataset as it is."""
+    return info.details.get("task") in TASKS and {"split", "seed"} <= info.details.keys()
+
+
+def code(value: object) -> str:
+    """Markdown that shows any text as it is, on one line."""
+    text = " ".join(str(value).split())
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
 def card(info: DatasetInfo) -> str:
     """The card as Markdown."""
     details = info.details
+    try:
+        observations: object = Layout.of(info.observation_space)
+    except GpilError:
+        observations = info.observation_space
     facts = {
         "Episodes": info.episodes,
         "Steps": f"{info.steps} ({info.steps / max(1, info.episodes):.1f} per episode)",
-        "Observations": f"`{Layout.of(info.observation_space)}`",
-        "Actions": "none" if info.action_space is None else f"`{info.action_space}`",
+        "Observations": code(observations),
+        "Actions": "none" if info.action_space is None else code(info.action_space),
     }
-    if details.get("task") in TASKS:
-        facts["Build command"] = f"`{build_command(info)}`"
+    if built(info):
+        facts["Build command"] = code(build_command(info))
+    elif info.description:
+        facts["Description"] = code(info.description)
+    if "source" in details:
+        facts["Source"] = code(", ".join(f"{key}: {value}" for key, value in details["source"].items()))
     if "content_hash" in details:
-        facts["Content hash"] = f"`{details['content_hash']}`"
-        facts["Written with"] = ", ".join(
-            f"{name} {version}" for name, version in details["versions"].items()
-        )
+        facts["Content hash"] = code(details["content_hash"])
+        facts["Written with"] = code(", ".join(f"{name} {v}" for name, v in details["versions"].items()))
     return "\n".join([f"# {info.id}", "", *(f"- {name}: {value}" for name, value in facts.items())])
 
 

@@ -11,8 +11,8 @@ from gpil_data.episodes import Demos, Episode, flatten
 from gpil_data.errors import GpilError
 from gpil_data.files import reading
 from gpil_data.layout import Layout
-from gpil_data.store import DatasetInfo, data_folder, dataset_info
-from gpil_data.stored import arrays, episodes_at, keeps_actions, layout_of
+from gpil_data.store import DatasetInfo, data_folder, dataset_info, keeps_actions
+from gpil_data.stored import arrays, episodes_at, layout_of
 
 MEMORY_BYTES = 2**29
 
@@ -59,7 +59,7 @@ def demo_rows(info: DatasetInfo, layout: Layout, kept: list[tuple[int, int]]) ->
     if not kept:
         raise GpilError(
             f"no episode of {info.id} reaches a marked success in one step or more; "
-            f"`gpil data import {info.id} --success none` ignores the marks"
+            f"`gpil data import {info.id} --id NEW_ID --success none` ignores the marks"
         )
 
 

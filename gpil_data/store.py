@@ -73,7 +73,8 @@ def read_metadata(data: Path, name: str) -> dict[str, Any]:
         if not {"observation_space", "action_space"} <= metadata.keys():
             # Minari would find the spaces by importing and calling whatever the metadata names.
             raise GpilError(
-                f"{name} does not store its spaces, and finding them would run code that it names"
+                f"{name} does not store its spaces, and finding them would run code that it names; "
+                "`gpil data import` reads it without"
             )
         if metadata.get("gpil", {}).get("format_version", 0) > FORMAT_VERSION:
             raise GpilError(f"{name} was written by a newer gpil; upgrade to open it")
@@ -208,6 +209,28 @@ def write_dataset(
             }
         )
     return dataset_info(dataset_id)
+
+
+def write_derived(
+    dataset_id: str, episodes: Iterable[Episode], parent: DatasetInfo, how: dict[str, Any]
+) -> DatasetInfo:
+    """Store episodes taken from `parent`. They keep its task, and with that the task's presets."""
+    details = {"task": parent.details["task"]} if "task" in parent.details else {}
+    actions = parent.action_space if keeps_actions(parent) else None
+    details["source"] = {"dataset": parent.id, **how}
+    return write_dataset(
+        dataset_id,
+        episodes,
+        parent.observation_space,
+        actions,
+        description=parent.description,
+        details=details,
+    )
+
+
+def keeps_actions(info: DatasetInfo) -> bool:
+    """Whether the dataset holds actions, and as one array for each episode."""
+    return info.action_space is not None and info.action_space.shape is not None
 
 
 def checked_actions(

@@ -13,7 +13,7 @@ from gpil_data.episodes import SUCCESS_NAMES, Episode, flatten, nest, success_pe
 from gpil_data.errors import GpilError
 from gpil_data.files import reading, require
 from gpil_data.layout import Layout
-from gpil_data.store import DatasetInfo, hash_episode
+from gpil_data.store import DatasetInfo, hash_episode, keeps_actions
 
 HDF5_FILE = "main_data.hdf5"
 # Gives one of an episode's arrays by a path such as `observations/goal`, or None if there is no such array.
@@ -50,11 +50,6 @@ def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
             yield partial(read, h5py.h5g.open(file.id, b"episode_%d" % index))
 
 
-def keeps_actions(info: DatasetInfo) -> bool:
-    """Whether the dataset holds actions, and as one array for each episode."""
-    return info.action_space is not None and info.action_space.shape is not None
-
-
 def episodes_at(data: Path, info: DatasetInfo, actions: bool = True) -> Iterator[Episode]:
     """Whole episodes, failures included, with their success flags if the infos hold any."""
     paths = {"/".join(part.path): "/".join(("observations", *part.path)) for part in layout_of(info).parts}
@@ -80,7 +75,7 @@ def layout_of(info: DatasetInfo) -> Layout:
     try:
         return Layout.of(info.observation_space)
     except GpilError as error:
-        raise GpilError(f"{info.id}: {error}. `gpil data import {info.id}` keeps the usable keys") from error
+        raise GpilError(f"{info.id}: {error}. `gpil data import` keeps the usable keys") from error
 
 
 def verify(data: Path, info: DatasetInfo) -> None:

@@ -37,7 +37,7 @@ def build(
     info = gpil_data.build_dataset(
         task, coverage=coverage, noise=noise, episodes=episodes, seed=seed, actions=actions, dataset_id=id
     )
-    print(f"Wrote {info.id}: {info.episodes} episodes, {info.steps} steps")
+    print(wrote(info))
 
 
 def import_path(
@@ -96,9 +96,98 @@ def show(id: str, /, out: Path | None = None) -> None:
         print(f"Wrote {write_card(id, out)}")
 
 
+def split(
+    id: str,
+    /,
+    start: tuple[str, ...] = (),
+    goal: tuple[str, ...] = (),
+    coverage: float | None = None,
+    noise: float | None = None,
+    region: tuple[float, ...] = (),
+    cells: int = 4,
+    seed: int = 0,
+    name: str | None = None,
+    picture: Path | None = None,
+) -> None:
+    """Hold out episodes by where they start or end. Writes NAME-train-vN, NAME-holdout-vN and a picture.
+
+    Args:
+        id: A Minari id.
+        start: Coordinates of the first observation, such as `0 1`, or `observation:0` in a Dict.
+        goal: Coordinates of the last observation. A built-in task's dataset needs neither.
+        coverage: Train on this share of the grid cells that hold a start or goal.
+        noise: Train on the middle of each coordinate's range, so that the whole is this many times as wide.
+        region: Hold out this box: a low and a high for each coordinate.
+        cells: Grid cells along each coordinate, for --coverage.
+        seed: Chooses the cells.
+        name: By default the id without its version.
+        picture: By default a PNG named after the split, in the working folder.
+    """
+    stem, _, version = id.rpartition("-v")
+    picture = picture or Path(f"{name or stem}-split-v{version}.png".replace("/", "-"))
+    rule: dict[str, Any] = {
+        "coverage": coverage,
+        "noise": noise,
+        "region": region,
+        "cells": cells,
+        "seed": seed,
+    }
+    sides = gpil_data.split_dataset(id, start=start, goal=goal, name=name, picture=picture, **rule)
+    print(wrote(sides.train), wrote(sides.holdout), f"Wrote {picture}", sep="\n")
+
+
+def check(id: str, /, against: tuple[str, ...] = (), fix: str | None = None, tolerance: float = 0.01) -> None:
+    """Find NaNs, duplicates, idle tails, one-frame episodes and overlap. Fails if there are any.
+
+    Args:
+        id: A Minari id.
+        against: Datasets that must share no episode with it. The other side of a split always counts.
+        fix: Write a copy with this id, with idle tails cut off and the other episodes found left out.
+        tolerance: An episode is idle while each number stays within this share of its range.
+    """
+    if fix is not None:
+        gpil_data.store.require_free(fix)
+    findings = gpil_data.check_dataset(id, against, tolerance=tolerance)
+    print(findings)
+    if fix is not None:
+        print(wrote(gpil_data.write_clean(findings, fix)))
+    elif findings:
+        raise gpil_data.GpilError(f"{id} has problems; --fix NEW_ID writes a copy without them")
+
+
+def publish(id: str, /, to: str, public: bool = False) -> None:
+    """Send a dataset and its card to a remote, a folder or an archive.
+
+    Args:
+        id: A Minari id.
+        to: hf://OWNER, gcp://BUCKET, a folder, or a file ending in .zip.
+        public: Let everyone read it on the remote.
+    """
+    print(f"Published {id} to {gpil_data.publish_dataset(id, to, public=public)}")
+
+
+def pull(id: str, /, source: Annotated[str, tyro.conf.arg(name="from")], new_id: str | None = None) -> None:
+    """Fetch a published dataset, and keep it if it is whole.
+
+    Args:
+        id: Its id at the source.
+        source: hf://OWNER, gcp://BUCKET, a folder, or a file ending in .zip.
+        new_id: Keep it under another id.
+    """
+    print(wrote(gpil_data.pull_dataset(id, source, new_id=new_id)))
+
+
+def wrote(info: gpil_data.store.DatasetInfo) -> str:
+    return f"Wrote {info.id}: {info.episodes} episodes, {info.steps} steps"
+
+
 COMMANDS: dict[str, Callable[..., None]] = {
     "build": build,
     "import": import_path,
+    "split": split,
+    "check": check,
     "list": list_all,
     "show": show,
+    "publish": publish,
+    "pull": pull,
 }

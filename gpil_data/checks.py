@@ -1,0 +1,112 @@
+"""Find the episodes that would mislead a reward model, and write a copy without them."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpil_data.episodes import Episode, leaves
+from gpil_data.errors import GpilError
+from gpil_data.loading import read_episodes
+from gpil_data.store import DatasetInfo, data_folder, dataset_info, exists, require_free, write_derived
+from gpil_data.stored import verify
+
+SHORTEST_TAIL = 5  # steps
+SMALLEST_TAIL = 0.1  # of the episode
+NOT_FINITE, ONE_FRAME, DUPLICATE, IDLE = "NaN or infinity", "one frame", "duplicate", "idle tail"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """True if anything was found. Printing it lists the episodes."""
+
+    info: DatasetInfo
+    compared: list[str]  # the datasets that were searched for overlap
+    episodes: dict[str, list[int]]  # by kind of problem
+    keep: dict[int, int]  # the episodes of a clean copy, and their steps in it
+
+    def __bool__(self) -> bool:
+        return bool(self.episodes)
+
+    def __str__(self) -> str:
+        against = f", against {', '.join(self.compared)}" if self.compared else ""
+        lines = [f"Checked {self.info.episodes} episodes of {self.info.id}{against}."]
+        for kind, found in self.episodes.items():
+            shown = ", ".join(map(str, found[:12])) + (", ..." if len(found) > 12 else "")
+            lines.append(f"{kind}: {len(found)} (episodes {shown})")
+        return "\n".join(lines if self else [*lines, "Nothing found."])
+
+
+def learned_part(episode: Episode) -> Episode:
+    return episode if episode.steps_to_goal is None else episode.until(episode.steps_to_goal)
+
+
+def moving_steps(episode: Episode, tolerance: float) -> int:
+    """The step from which every number stays at its last value, to within `tolerance` of its range."""
+    step = 0
+    for array in leaves(episode.observations):
+        last = array[-1].astype(float)
+        pixels = array.dtype == np.uint8 and array.ndim > 2 and array.max() > 1  # these flicker in videos
+        allowed = tolerance * (255 if pixels else array.max(axis=0).astype(float) - array.min(axis=0))
+        moving = (at + 1 for at in range(episode.steps, -1, -1) if (np.abs(array[at] - last) > allowed).any())
+        step = max(step, next(moving, 0))
+    return step
+
+
+def fingerprint(episode: Episode, tolerance: float) -> bytes:
+    """The same for two copies of a recording, even if their floats or their final pauses differ in size."""
+    digest = hashlib.blake2b(digest_size=16)
+    for array in leaves(episode.until(moving_steps(episode, tolerance)).observations):
+        for start in range(0, len(array), 64):
+            digest.update(np.ascontiguousarray(array[start : start + 64], np.float32).data)
+    return digest.digest()
+
+
+def check_dataset(dataset_id: str, against: Sequence[str] = (), *, tolerance: float = 0.01) -> Findings:
+    """Check what training would read, and the content hash. One side of a split is held against the other.
+
+    Args:
+        against: Datasets that must share no episode with this one.
+        tolerance: An episode is idle while each number stays within this share of its range.
+    """
+    if not 0 <= tolerance < 1:
+        raise GpilError(f"--tolerance lies from 0 up to 1; got {tolerance}")
+    info = dataset_info(dataset_id)
+    verify(data_folder(dataset_id), info)
+    other_side = info.details.get("source", {}).get("other_side")
+    compared = list(dict.fromkeys([*against, *([other_side] if other_side and exists(other_side) else [])]))
+    seen: dict[bytes, str] = {}
+    for other in compared:
+        finite = (learned_part(episode) for episode in read_episodes(other) if episode.finite)
+        seen |= {fingerprint(episode, tolerance): f"also in {other}" for episode in finite}
+    found: dict[str, list[int]] = {}
+    keep = {}
+    for index, episode in enumerate(map(learned_part, read_episodes(dataset_id))):
+        if not episode.finite:
+            problem: str | None = NOT_FINITE
+        elif (moving := moving_steps(episode, tolerance)) == 0:
+            problem = ONE_FRAME
+        elif (problem := seen.get(key := fingerprint(episode, tolerance))) is None:
+            seen[key] = DUPLICATE
+            idle = episode.steps - moving >= max(SHORTEST_TAIL, SMALLEST_TAIL * episode.steps)
+            problem, keep[index] = (IDLE, moving) if idle else (None, episode.steps)
+        if problem:
+            found.setdefault(problem, []).append(index)
+    return Findings(info, compared, found, keep)
+
+
+def write_clean(findings: Findings, dataset_id: str) -> DatasetInfo:
+    """A copy with idle tails cut off, and without the episodes that have any other problem."""
+    require_free(dataset_id)
+
+    def episodes() -> Iterator[Episode]:
+        for index, episode in enumerate(read_episodes(findings.info.id)):
+            if index in findings.keep:
+                clean = episode.until(findings.keep[index])
+                if clean.success is not None and episode.success is not None:
+                    clean.success[-1] = episode.success.any()  # the pause was already at the goal
+                yield clean
+
+    removed = {kind: len(found) for kind, found in findings.episodes.items()}
+    return write_derived(dataset_id, episodes(), findings.info, {"cleaned": removed})

@@ -1,0 +1,75 @@
+"""Send a dataset to a named destination, and fetch one from there."""
+
+import json
+import shutil
+from pathlib import Path
+
+from gpil_data.cards import card
+from gpil_data.errors import GpilError
+from gpil_data.files import reading, scratch
+from gpil_data.remotes import remote_at
+from gpil_data.store import (
+    DatasetInfo,
+    data_folder,
+    dataset_info,
+    dataset_path,
+    info_at,
+    read_metadata,
+    root,
+    staged,
+)
+from gpil_data.stored import HDF5_FILE, verify
+
+
+def publish_dataset(dataset_id: str, to: str | Path, *, public: bool = False) -> str:
+    """Send a dataset and its card, and return where they lie.
+
+    Args:
+        to: `hf://OWNER`, `gcp://BUCKET`, a folder, or a file ending in `.zip`.
+        public: Whether everyone may read it on a remote. A destination that disagrees is refused.
+    """
+    info, remote = dataset_info(dataset_id), remote_at(to)
+    remote.admit(dataset_id, public)
+    with scratch(root()) as top:
+        folder = top / dataset_id
+        export(data_folder(dataset_id), info, folder / "data")
+        verify(folder / "data", info)
+        (folder / "README.md").write_text(card(info) + "\n", encoding="utf-8")
+        return remote.send(top, dataset_id, public)
+
+
+def export(data: Path, info: DatasetInfo, target: Path) -> None:
+    """Copy the dataset's episodes into new files. Nothing else that its folder or file holds comes along."""
+    import h5py
+
+    metadata = read_metadata(data, info.id)
+    metadata.pop("combined_datasets", None)  # Minari would send and fetch these parents too
+    target.mkdir(parents=True)
+    if info.data_format == "hdf5":
+        with reading(f"dataset {info.id}"):
+            source = h5py.File(data / HDF5_FILE, "r")
+        with source, h5py.File(target / HDF5_FILE, "w", track_order=True) as copy:
+            for name in (f"episode_{index}" for index in range(info.episodes)):
+                if name not in source:
+                    raise GpilError(f"dataset {info.id} is damaged: it has no {name}")
+                source.copy(source[name], copy, name)
+    else:
+        for index in range(info.episodes):
+            shutil.copytree(data / str(index), target / str(index))
+    (target / "metadata.json").write_text(json.dumps({**metadata, "dataset_id": info.id}))
+
+
+def pull_dataset(dataset_id: str, source: str | Path, *, new_id: str | None = None) -> DatasetInfo:
+    """Fetch a dataset from where `publish_dataset` can send one. It is kept only if every episode reads."""
+    dataset_path(dataset_id)
+    remote, new_id = remote_at(source), new_id or dataset_id
+    with staged(new_id) as folder, scratch(root()) as top:
+        remote.fetch(dataset_id, top)
+        data = top / dataset_id / "data"
+        if not (data / "metadata.json").is_file():
+            raise GpilError(f"there is no dataset {dataset_id} at {source}")
+        verify(data, info_at(data, dataset_id))
+        metadata = {**read_metadata(data, dataset_id), "dataset_id": new_id}
+        (data / "metadata.json").write_text(json.dumps(metadata))
+        data.rename(folder / "data")
+    return dataset_info(new_id)
