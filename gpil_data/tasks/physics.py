@@ -75,5 +75,6 @@ def place_site(name: str, position: np.ndarray) -> Callable[[mujoco.MjModel, muj
     def dress(model: mujoco.MjModel, data: mujoco.MjData) -> None:
         site = model.site(name)
         site.pos = position - model.body_pos[site.bodyid[0]]
+        model.site_sameframe[site.id] = 0  # or else a site compiled at its body's origin stays there
 
     return dress
