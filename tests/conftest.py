@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 
@@ -7,3 +9,14 @@ def minari_root(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "minari"
+
+
+@pytest.fixture
+def point(monkeypatch):
+    """Adds the toy task to the built-in ones, and returns its name."""
+    import toy
+    from gpil_data import TASKS
+
+    monkeypatch.setitem(sys.modules, "gpil_data.tasks.toy", toy)
+    monkeypatch.setitem(TASKS, "point", ("toy", "Point", 20))
+    return "point"

@@ -1,0 +1,78 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import toy
+
+from gpil_models import load_reward
+from gpil_rl.cli import main
+
+TINY = ["pretrain_updates=0", "cloning.first_updates=5", "cloning.clone_updates=5", "ppo.epochs=1"]
+
+
+def test_help_does_not_load_the_heavy_libraries():
+    program = """
+import contextlib, sys
+from gpil_rl.cli import main
+with contextlib.suppress(SystemExit):
+    main(["train", "--help"])
+print({"torch", "mujoco", "minari", "matplotlib", "zarr"} & set(sys.modules))
+"""
+    printed = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
+    assert "success-signal" in printed
+    assert printed.endswith("set()\n")
+
+
+def test_train_builds_its_dataset_and_writes_a_run_that_eval_repeats(capsys):
+    assert (
+        main(["train", "navigation", "--coverage", "0.25", "--steps", "2048", "--out", "run", "--set", *TINY])
+        == 0
+    )
+    success = capsys.readouterr().out.splitlines()[0]
+    result = json.loads(Path("run/result.json").read_text())
+    assert result["dataset_id"] == "gpil/navigation/coverage25-v0"
+    assert (result["env_steps"], result["eval_episodes"], result["signals"]) == (
+        2048,
+        200,
+        ["states", "success"],
+    )
+    assert {"metrics.csv", "tensorboard", "curve.png", "video.gif"} <= {
+        path.name for path in Path("run").iterdir()
+    }
+    assert main(["eval", "run"]) == 0
+    assert capsys.readouterr().out.strip() == success
+
+
+def test_pretrain_writes_a_reward_that_prefers_the_goal():
+    assert (
+        main(["pretrain", toy.write_demos("toy/good-v0"), "--out", "reward", "--set", "pretrain_updates=150"])
+        == 0
+    )
+    far, halfway, there = load_reward("reward").proximity([[0, 0, 1, 0], [0.5, 0, 1, 0], [0.9, 0, 1, 0]])
+    assert far < halfway < there
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train fetch-pik", "unknown task"),
+        ("train fetch-pick --coverage 0.5", "varies by noise"),
+        ("train maze2d --coverage 25", "share from 0.1 to 1"),
+        ("train maze2d --dataset no/such-v0", "no/such-v0"),
+        ("train maze2d --set ppo.speed=1", "no such setting"),
+        ("train maze2d --set ppo.lr=-1", "ppo.lr"),
+        ("train maze2d --method bc --ablation linear", "no ablation"),
+        ("train maze2d --resume", "needs --out"),
+        ("train CartPole-v1", "--dataset"),
+        ("eval nowhere", "nowhere"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(command, cause, capsys):
+    assert main(command.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert not Path("runs").exists()
