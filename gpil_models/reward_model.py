@@ -22,7 +22,7 @@ class RewardModel(pl.LightningModule):
     It keeps its optimiser, so that Adam's state carries over from pretraining to fine-tuning.
     """
 
-    STATE = ("optimizer",)
+    STATE = ("optimizer", "last_loss")
     optimizer: torch.optim.Optimizer
     last_loss: float | None = None
 

@@ -1,7 +1,6 @@
 """A run's metrics, as CSV and for TensorBoard, and its learning curve."""
 
 import csv
-import os
 import time
 from pathlib import Path
 
@@ -23,7 +22,7 @@ class MetricsLog:
     def __init__(self, folder: Path, size: int = 0) -> None:
         from tensorboard.summary.writer.record_writer import RecordWriter
 
-        path = folder / METRICS
+        self.path = path = folder / METRICS
         kept = path.read_bytes()[:size] if path.exists() else b""
         self.file = path.open("a", newline="", encoding="ascii")
         self.file.truncate(kept.rfind(b"\n") + 1)  # a power cut can leave less than the checkpoint counted
@@ -44,7 +43,7 @@ class MetricsLog:
     @property
     def size(self) -> int:
         self.file.flush()
-        return os.fstat(self.file.fileno()).st_size
+        return self.path.stat().st_size
 
     def write(self, metrics: dict[str, float]) -> None:
         self.table.writerow({name: f"{x:.5g}" if isinstance(x, float) else x for name, x in metrics.items()})
@@ -78,7 +77,7 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
 def draw_curve(folder: Path, title: str, final_success: float | None) -> None:
     """Plot success, or else the task's return, or else the cloning loss."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
+    from matplotlib.ticker import EngFormatter, MaxNLocator
 
     rows = read_metrics(folder)
     x = "epoch" if rows and "epoch" in rows[0] else "env_steps"
@@ -94,6 +93,6 @@ def draw_curve(folder: Path, title: str, final_success: float | None) -> None:
     axes.set_xlim(left=0)
     axes.set(xlabel="environment steps" if x == "env_steps" else x, ylabel=y.replace("_", " "))
     axes.set_title(title, fontsize=10, parse_math=False, wrap=True)
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set(major_locator=MaxNLocator(6, integer=True), major_formatter=EngFormatter(sep=""))
     axes.grid(alpha=0.3)
     figure.savefig(folder / "curve.png", dpi=110)

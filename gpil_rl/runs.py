@@ -43,6 +43,14 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def listed_cells(folder: Path) -> dict[str, dict[str, Any]]:
+    """The cells of the sweep in this folder, by name."""
+    cells = read_json(folder / SWEEP).get("cells") if (folder / SWEEP).exists() else {}
+    if not (isinstance(cells, dict) and all(isinstance(cell, dict) for cell in cells.values())):
+        raise GpilError(f"{folder / SWEEP} is damaged; delete it, and the sweep writes it again")
+    return cells
+
+
 def describe(recipe: Recipe, dataset: DatasetInfo) -> dict[str, Any]:
     """What it takes to repeat a fit."""
     libraries = {name: version(name) for name in (*LIBRARIES, "torch", "pytorch-lightning")}

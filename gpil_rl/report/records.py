@@ -14,7 +14,7 @@ from gpil_data.errors import GpilError
 from gpil_models.config import Share
 from gpil_rl.metrics import METRICS, read_metrics
 from gpil_rl.presets import explain
-from gpil_rl.runs import CONFIG, RESULT, SWEEP, read_json
+from gpil_rl.runs import CONFIG, RESULT, SWEEP, listed_cells, read_json
 
 CURVE_POINTS = 40
 
@@ -71,7 +71,9 @@ def thinned_curve(folder: Path, metric: str) -> list[tuple[int, float]]:
 
 def read_run(folder: Path, name: str, error: str | None) -> Run:
     config = read_json(folder / CONFIG)
-    recipe = config.get("recipe", {})
+    recipe = config.get("recipe")
+    if not isinstance(recipe, dict):
+        raise GpilError(f"{folder / CONFIG} is damaged: it holds no recipe")
     digest = hashlib.sha256(json.dumps([recipe, config.get("dataset_hash")], sort_keys=True).encode())
     fields = config | {"budget": recipe.get("steps"), "settings": digest.hexdigest()[:6]}
     if (folder / RESULT).exists():
@@ -100,7 +102,7 @@ def find_runs(top: Path) -> Iterator[Run]:
         if CONFIG in files and (METRICS in files or RESULT in files):
             yield read_run(folder, name, errors.get(folder))
         if SWEEP in files:
-            for cell, listed in read_json(folder / SWEEP).get("cells", {}).items():
+            for cell, listed in listed_cells(folder).items():
                 errors[folder / cell] = error = listed.get("error")
                 if not any((folder / cell / file).exists() for file in (METRICS, RESULT)):
                     status = "failed" if error else "not run"

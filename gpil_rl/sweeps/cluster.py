@@ -5,8 +5,6 @@ Nothing here starts a Ray instance, since one started with Ray's defaults contac
 
 import os
 import re
-import secrets
-import shutil
 import socket
 import tempfile
 from collections.abc import Generator, Iterator
@@ -19,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from gpil_data.errors import GpilError
+from gpil_data.files import scratch
 from gpil_data.store import data_folder
 from gpil_models.files import replacing
 from gpil_rl import runs
@@ -78,39 +77,35 @@ def send(folder: Path) -> Parcel:
 
 
 def receive(parcel: Parcel, folder: Path) -> None:
-    """Files that are already there are those of an earlier attempt, and at least as new."""
     import ray
 
     for name, blocks in parcel.items():
-        if not (folder / name).exists():
-            with replacing(folder / name) as scratch, scratch.open("wb") as file:
-                file.writelines(ray.get(block) for block in blocks)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with (folder / name).open("wb") as file:
+            file.writelines(ray.get(block) for block in blocks)
 
 
-def work(
-    cell: Cell, dataset: Parcel, begun: Parcel, token: str, ours: str
-) -> tuple[Outcome, dict[str, bytes]]:
-    """Train on a worker, and return the run folder's files. A retry on the same machine resumes."""
+def work(cell: Cell, dataset: Parcel, begun: Parcel, ours: str) -> tuple[Outcome, dict[str, bytes]]:
+    """Train on a worker, from what was `begun` of the run, and return the run folder's files."""
     if version("gpil") != ours:
         return Outcome(f"the worker has gpil {version('gpil')}, but the sweep began on {ours}"), {}
-    scratch = Path(tempfile.gettempdir(), f"gpil-{token}")
-    scratch.mkdir(mode=0o700, exist_ok=True)
     try:
-        os.environ["MINARI_DATASETS_PATH"] = str(scratch / "datasets")
-        receive(dataset, scratch / "datasets" / cell.dataset_id / "data")
-        receive(begun, scratch / "run")
-        outcome = attempt(replace(cell.config, out=scratch / "run"))
-        return outcome, {name: path.read_bytes() for name, path in files_in(scratch / "run").items()}
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        with scratch(Path(tempfile.gettempdir())) as folder:
+            os.environ["MINARI_DATASETS_PATH"] = str(folder / "datasets")
+            receive(dataset, folder / "datasets" / cell.dataset_id / "data")
+            receive(begun, folder / "run")
+            outcome = attempt(replace(cell.config, out=folder / "run"))
+            return outcome, {name: path.read_bytes() for name, path in files_in(folder / "run").items()}
+    except KeyboardInterrupt:  # a SIGTERM: Ray tries again after a worker's death, but not after an exception
+        os._exit(1)
 
 
 def store(files: dict[str, bytes], folder: Path) -> None:
     """The result goes last, since it marks the run as finished."""
     with runs.locked(folder):
         for name in sorted(files, key=lambda name: (name != runs.CONFIG, name == runs.RESULT)):
-            with replacing(folder / name) as scratch:
-                scratch.write_bytes(files[name])
+            with replacing(folder / name) as path:
+                path.write_bytes(files[name])
         if runs.RESULT in files:
             for name in files_in(folder).keys() - files.keys():
                 if name == runs.CHECKPOINT or name.startswith(f"{BOARD}/"):
@@ -135,10 +130,7 @@ def run_on_ray(
                 assert config.out is not None
                 sized = task.options(num_cpus=config.threads or 1, num_gpus=int(config.device == "cuda"))
                 parcels = dataset(cell.dataset_id), send(config.out)
-                running[sized.remote(cell, *parcels, secrets.token_hex(8), version("gpil"))] = (
-                    cell,
-                    config.out,
-                )
+                running[sized.remote(cell, *parcels, version("gpil"))] = cell, config.out
             for reference in ray.wait(list(running))[0]:
                 cell, folder = running.pop(reference)
                 try:

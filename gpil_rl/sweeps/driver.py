@@ -102,7 +102,7 @@ def follow(
     ended: Generator[tuple[Cell, Outcome], None, None], cells: list[Cell], left: list[Cell], folder: Path
 ) -> dict[str, str]:
     """Print each cell as it ends, and keep the list from which a report learns what is missing."""
-    before = runs.read_json(folder / runs.SWEEP)["cells"] if (folder / runs.SWEEP).exists() else {}
+    before = runs.listed_cells(folder)
     listed = {
         cell.name: cell.identity() | {"error": before.get(cell.name, {}).get("error")} for cell in cells
     }

@@ -54,13 +54,18 @@ def default_jobs(cells: list[Cell]) -> int:
     return max(1, cores // max((cell.config.threads or 1 for cell in cells), default=1))
 
 
+def worker_context() -> Any:
+    """Forks processes from one that has imported torch and Lightning, where the system can fork."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["gpil_rl.training", "torch._dynamo", "matplotlib.figure", __name__])
+    return context
+
+
 def run_locally(cells: list[Cell], jobs: int) -> Generator[tuple[Cell, Outcome], None, None]:
     """Yield cells as they end. When closed, it waits for the running ones to save."""
-    forks = "forkserver" in multiprocessing.get_all_start_methods()
-    context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
-    if forks:  # so that torch and Lightning are imported once for all cells
-        context.set_forkserver_preload(["gpil_rl.training", "torch._dynamo", __name__])
-    waiting = list(reversed(cells))
+    context, waiting = worker_context(), list(reversed(cells))
     running: dict[Any, tuple[Cell, multiprocessing.Process]] = {}
     try:
         while waiting or running:

@@ -1,0 +1,71 @@
+"""What earlier versions stored still opens. `tests/fixtures/generate.py` makes a version's folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import minari
+import numpy as np
+import pytest
+
+from gpil_data import dataset_info, load_demos
+from gpil_data.loading import read_episodes
+from gpil_data.store import data_folder
+from gpil_data.stored import verify
+from gpil_models import load_reward
+from gpil_rl import load_policy, runs
+from gpil_rl.cli import main
+from gpil_rl.evaluation import evaluate_run
+from gpil_rl.metrics import read_metrics
+from gpil_rl.report.kept import read_kept
+from gpil_rl.report.records import find_runs
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(params=[f"v{number}" for number in range(1, runs.FORMAT_VERSION + 1)])
+def recorded(request, tmp_path, monkeypatch):
+    """Copies a version's files into the working folder, and returns what that version got from them."""
+    shutil.copytree(FIXTURES / request.param, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
+    return json.loads(Path("recorded.json").read_text())
+
+
+def test_datasets_keep_their_content(recorded):
+    for outputs in recorded["outputs"].values():
+        info = dataset_info(outputs["dataset"])
+        verify(data_folder(info.id), info)
+        assert load_demos(info.id).lengths.sum() == minari.load_dataset(info.id).total_steps == info.steps
+
+
+def test_rewards_and_policies_give_the_same_outputs(recorded):
+    for run, outputs in recorded["outputs"].items():
+        obs = next(read_episodes(outputs["dataset"])).observations[: len(outputs["actions"])]
+        reward = load_reward(Path("finished", run))
+        found = {
+            "proximity": reward.proximity(obs),
+            "uncertainty": reward.uncertainty(obs),
+            "reward": reward.reward(obs[:-1], obs[1:]),
+            "actions": load_policy(Path("finished", run))(obs),
+        }
+        for name, values in found.items():
+            np.testing.assert_allclose(values, outputs[name], atol=1e-5, err_msg=f"{name} of {run}")
+
+
+def test_finished_runs_evaluate_and_report_as_they_did(recorded):
+    kept = {run.name: run for run in read_kept(Path("report/runs.csv"))}
+    found = list(find_runs(Path("finished")))
+    assert len(found) == len(kept) == len(recorded["outputs"])
+    for run in found:
+        assert (run.score, run.curve) == (kept[run.name].score, kept[run.name].curve)
+        assert evaluate_run(run.folder, threads=1)["mean_return"] == run.mean_return
+
+
+def test_a_paused_run_goes_on_from_its_checkpoint(recorded):
+    folder = Path("paused")
+    before = read_metrics(folder)
+    assert main(recorded["resume"]) == 0
+    after = read_metrics(folder)
+    assert after[: len(before)] == before and len(before) < len(after) < 2 * len(before)
+    steps = runs.read_json(folder / runs.CONFIG)["recipe"]["steps"]
+    assert runs.read_json(folder / runs.RESULT)["env_steps"] == after[-1]["env_steps"] == steps
