@@ -48,6 +48,7 @@ def expert_batch(env: Task, rng: np.random.Generator) -> list[Episode | None]:
         next_obs, _, _, _, info = env.step(actions[-1])
         obs.append(next_obs)
         lengths[(lengths == 0) & env.demo_finished(next_obs, info["is_success"])] = len(actions)
+        env.idle[:] = lengths > 0
     all_obs, all_actions = np.stack(obs, axis=1), np.stack(actions, axis=1)
     return [Episode(all_obs[i, : n + 1], all_actions[i, :n]) if n else None for i, n in enumerate(lengths)]
 

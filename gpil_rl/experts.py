@@ -1,5 +1,7 @@
-"""Train the Ant and Hand experts with PPO on their tasks' own rewards."""
+"""Train the Ant and Hand experts with PPO on task rewards."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,56 +10,83 @@ from tqdm import tqdm
 
 from gpil_data.layout import Layout
 from gpil_data.tasks import make_task
+from gpil_data.tasks.ant import OFFSET, expert_view
+from gpil_data.tasks.base import unbounded
 from gpil_models.encoders import VectorEncoder
+from gpil_models.rollouts import Rollout
 from gpil_rl.config import PolicyConfig, PpoConfig
 from gpil_rl.policy import ACTOR, Actions, Policy, PolicySpec
 from gpil_rl.ppo import Ppo
 from gpil_rl.simulator import Simulator
 
 PPO = PpoConfig(envs=128, rollout_steps=32, epochs=4, minibatches=4, lr=7e-4, discount=0.95, gae_lambda=0.9)
-# Steps on reduced physics, then on unreduced physics.
-STAGES = {"ant-reach": (2_500_000, 700_000), "hand-rotate": (1_500_000, 200_000)}
-# Episodes end on success here, so every step must cost something and arriving must pay.
-STEP_COST = {"ant-reach": 1.0, "hand-rotate": 0.0}
-BONUS = 10.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    policy: PolicyConfig
+    ppo: PpoConfig
+    steps: tuple[int, int]  # on reduced physics, then on unreduced physics
+    reward: Callable[[Rollout, np.ndarray], np.ndarray]  # from a rollout and the task's rewards
+    view: Callable[[np.ndarray], np.ndarray] = np.asarray  # what the expert sees of an observation
+
+
+def ant_reward(rollout: Rollout, task_rewards: np.ndarray) -> np.ndarray:
+    """Metres gained, less tilt and effort. On the task's reward alone the ant leaps and lands on its back."""
+    before, after = (np.linalg.norm(obs[..., OFFSET], axis=2) for obs in (rollout.obs, rollout.next_obs))
+    tilt = (rollout.next_obs[..., 2:5] ** 2).sum(axis=2)  # 0 as it starts, 1 upside down or turned round
+    effort = (rollout.actions**2).mean(axis=2)
+    return before - after - 0.3 * tilt - 0.03 * effort + 2.0 * rollout.terminated
+
+
+def hand_reward(rollout: Rollout, task_rewards: np.ndarray) -> np.ndarray:
+    return task_rewards + 10.0 * rollout.terminated
+
+
+SCHEDULES = {
+    "ant-reach": Schedule(
+        PolicyConfig(std=0.35, scaling="standard"),
+        replace(PPO, epochs=6, lr=1e-3, discount=0.92, gae_lambda=0.85),
+        (1_000_000, 700_000),
+        ant_reward,
+        expert_view,
+    ),
+    "hand-rotate": Schedule(
+        PolicyConfig(std=0.6, scaling="standard"), PPO, (1_500_000, 200_000), hand_reward
+    ),
+}
 
 
 def train_expert(task: str, out: Path, seed: int = 0) -> None:
     """Write the actor's weights to `out`, in the form that `gpil_data.tasks.trained` reads."""
     torch.manual_seed(seed)
-    rng = np.random.default_rng(seed)
-    probe = make_task(task)
-    layout = Layout.of(probe.single_observation_space)
-    policy = Policy(
-        PolicySpec(layout, Actions.of(probe.single_action_space), PolicyConfig(std=0.6, scaling="standard"))
-    )
-    ppo = Ppo(policy, PPO, PPO.envs, rng)
-    with tqdm(total=sum(STAGES[task]), unit="step", unit_scale=True, mininterval=5) as bar:
-        for reduced, steps in zip((True, False), STAGES[task], strict=True):
-            options = {
-                "end_on_success": True,
-                "threads": torch.get_num_threads(),
-                "autoreset_mode": "SameStep",
-            }
+    schedule, probe = SCHEDULES[task], make_task(task)
+    seen = Layout.of(unbounded(schedule.view(probe.reset(seed=seed)[0]).size))
+    policy = Policy(PolicySpec(seen, Actions.of(probe.single_action_space), schedule.policy))
+    ppo = Ppo(policy, schedule.ppo, PPO.envs, np.random.default_rng(seed))
+    options = {"end_on_success": True, "threads": torch.get_num_threads(), "autoreset_mode": "SameStep"}
+    with tqdm(total=sum(schedule.steps), unit="step", unit_scale=True, mininterval=5) as bar:
+        for reduced, steps in zip((True, False), schedule.steps, strict=True):
             env = make_task(task, PPO.envs, reduced=reduced, **options)
-            simulator = Simulator(env, layout, seed)
+            simulator = Simulator(env, Layout.of(env.single_observation_space), seed)
             while simulator.steps < steps:
-                improve(policy, ppo, simulator, STEP_COST[task], progress=min(1.0, bar.n / bar.total))
+                improve(ppo, simulator, schedule, progress=min(1.0, bar.n / bar.total))
                 bar.set_postfix(simulator.monitor.summary(), refresh=False)
                 bar.update(PPO.envs * PPO.rollout_steps)
     np.savez_compressed(out, allow_pickle=False, **actor_arrays(policy))
 
 
-def improve(policy: Policy, ppo: Ppo, simulator: Simulator, step_cost: float, progress: float) -> None:
-    rewards = []
+def improve(ppo: Ppo, simulator: Simulator, schedule: Schedule, progress: float) -> None:
+    policy, rewards = ppo.policy, []
 
     def act(rows: np.ndarray) -> np.ndarray:
         rewards.append(simulator.monitor.last_rewards)  # of the step before this one
-        return policy.act(rows, ppo.rng)
+        return policy.act(schedule.view(rows), ppo.rng)
 
     rollout = simulator.collect(act, PPO.rollout_steps)
-    earned = np.stack([*rewards[1:], simulator.monitor.last_rewards])
-    ppo.update(rollout, earned - step_cost + BONUS * rollout.terminated, progress)
+    earned = schedule.reward(rollout, np.stack([*rewards[1:], simulator.monitor.last_rewards]))
+    rollout = replace(rollout, obs=schedule.view(rollout.obs), next_obs=schedule.view(rollout.next_obs))
+    ppo.update(rollout, earned, progress)
     policy.encoder.observe(policy.tensor(rollout.obs[rollout.valid]))
 
 

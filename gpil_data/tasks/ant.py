@@ -21,7 +21,9 @@ def ant_model(reduced: bool) -> mujoco.MjModel:
     spec = read_model("gymnasium", "envs/mujoco/assets/ant.xml")
     spec.option.timestep = 0.02
     if reduced:
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+        spec.option.timestep, spec.option.tolerance = 0.01, 1e-4
+        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
     marker = spec.worldbody.add_body(name="marker", pos=[0, 0, MARKER_RADIUS])
     marker.add_freejoint()
     marker.add_geom(size=[MARKER_RADIUS, 0, 0], mass=0.6, rgba=[0.9, 0.1, 0.1, 1])
@@ -33,6 +35,12 @@ def ant_model(reduced: bool) -> mujoco.MjModel:
         type=mujoco.mjtSensor.mjSENS_ACCELEROMETER, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="imu"
     )
     return spec.compile()
+
+
+def expert_view(obs: np.ndarray) -> np.ndarray:
+    """What the expert steers by: the ant's pose and velocity, and the direction of the goal."""
+    direction = obs[..., OFFSET] / np.linalg.norm(obs[..., OFFSET], axis=-1, keepdims=True).clip(min=0.5)
+    return np.concatenate([obs[..., :13], obs[..., 20:34], direction], axis=-1)
 
 
 class AntReach(Task):
@@ -63,7 +71,7 @@ class AntReach(Task):
 
     def _advance(self, actions: np.ndarray) -> None:
         self.physics.ctrl[:] = actions
-        self.physics.advance(5)
+        self.physics.advance(10 if self.reduced else 5, np.flatnonzero(~self.idle))
         np.clip(self.physics.cfrc_ext.reshape(self.num_envs, -1), -1, 1, out=self.contacts)
 
     def _observe(self) -> np.ndarray:
@@ -90,7 +98,8 @@ class AntReach(Task):
         return with_columns(with_columns(obs, GOAL, goal), OFFSET, goal - torso)
 
     def expert(self, rng: np.random.Generator) -> Expert:
-        return trained_expert("ant-reach")
+        act = trained_expert("ant-reach")
+        return lambda obs: 0.85 * act(expert_view(obs))  # at full strength it runs past more goals
 
     def draw(self, index: int, size: int = 256) -> np.ndarray:
         return self.physics.draw(index, size, lambda model, data: None)

@@ -63,6 +63,8 @@ class Task(VectorEnv):
         self.render_mode = render_mode
         self.elapsed = np.zeros(num_envs, dtype=np.int64)
         self.ended = np.zeros(num_envs, dtype=bool)
+        # Environments whose next steps nobody will read, so that their physics may be skipped until a reset.
+        self.idle = np.zeros(num_envs, dtype=bool)
         self.single_observation_space, self.single_action_space = self._build()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -137,7 +139,7 @@ class Task(VectorEnv):
     def _restart(self, mask: np.ndarray) -> None:
         self._reset(np.flatnonzero(mask))
         self.elapsed[mask] = 0
-        self.ended[mask] = False
+        self.ended[mask] = self.idle[mask] = False
 
     def _arrays(self) -> dict[str, np.ndarray]:
         """The live arrays that hold the task's state."""

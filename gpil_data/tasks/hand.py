@@ -90,7 +90,7 @@ class HandRotate(Task):
 
     def _advance(self, actions: np.ndarray) -> None:
         self.physics.ctrl[:] = (self.low + self.high) / 2 + actions * (self.high - self.low) / 2
-        self.physics.advance(self.substeps)
+        self.physics.advance(self.substeps, np.flatnonzero(~self.idle))
 
     def _observe(self) -> np.ndarray:
         parts = [
