@@ -59,6 +59,7 @@ def open_cache(path: Path) -> tuple[Any, np.ndarray]:
 
 def write_rows(path: Path, blocks: Iterable[np.ndarray]) -> None:
     import zarr
+    from zarr.codecs import BloscCodec, Crc32cCodec
 
     rows: Any = None
     waiting, size = [], 0
@@ -70,7 +71,7 @@ def write_rows(path: Path, blocks: Iterable[np.ndarray]) -> None:
                 chunks=(max(1, CHUNK_BYTES // block[0].nbytes), block.shape[1]),
                 dtype=block.dtype,
                 chunk_key_encoding={"name": "default", "separator": "."},
-                compressors=[zarr.codecs.BloscCodec(cname="lz4"), zarr.codecs.Crc32cCodec()],
+                compressors=[BloscCodec(cname="lz4"), Crc32cCodec()],
                 config={"write_empty_chunks": True},
             )
         waiting.append(block)

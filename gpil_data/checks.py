@@ -42,13 +42,23 @@ def learned_part(episode: Episode) -> Episode:
     return episode if episode.steps_to_goal is None else episode.until(episode.steps_to_goal)
 
 
+def allowance(array: np.ndarray, tolerance: float) -> np.ndarray | float:
+    """How far each number may stray while the episode is idle."""
+    if array.dtype == np.uint8 and array.ndim > 2 and array.max() > 1:
+        return tolerance * 255  # pixels flicker in videos
+    span = array.max(axis=0).astype(float) - array.min(axis=0)
+    if array.dtype.kind != "f" or array.ndim > 2:
+        return tolerance * span
+    # A number that only jitters, and by far less than the others move, is sensor noise.
+    noise = (span <= tolerance * span.max()) & (np.abs(np.diff(array, axis=0)).sum(axis=0) > 2 * span)
+    return np.where(noise, span, tolerance * span)
+
+
 def moving_steps(episode: Episode, tolerance: float) -> int:
     """The step from which every number stays at its last value, to within `tolerance` of its range."""
     step = 0
     for array in leaves(episode.observations):
-        last = array[-1].astype(float)
-        pixels = array.dtype == np.uint8 and array.ndim > 2 and array.max() > 1  # these flicker in videos
-        allowed = tolerance * (255 if pixels else array.max(axis=0).astype(float) - array.min(axis=0))
+        last, allowed = array[-1].astype(float), allowance(array, tolerance)
         moving = (at + 1 for at in range(episode.steps, -1, -1) if (np.abs(array[at] - last) > allowed).any())
         step = max(step, next(moving, 0))
     return step

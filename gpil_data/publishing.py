@@ -52,7 +52,7 @@ def export(data: Path, info: DatasetInfo, target: Path) -> None:
             for name in (f"episode_{index}" for index in range(info.episodes)):
                 if name not in source:
                     raise GpilError(f"dataset {info.id} is damaged: it has no {name}")
-                source.copy(source[name], copy, name)
+                source.copy(source[name], copy, name, expand_soft=True, expand_external=True)
     else:
         for index in range(info.episodes):
             shutil.copytree(data / str(index), target / str(index))

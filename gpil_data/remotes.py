@@ -199,8 +199,11 @@ class Hub:
         return f"hf://{self.owner}/{dataset_id}"
 
     def fetch(self, dataset_id: str, top: Path) -> None:
-        with self.client():
-            minari_remote(f"hf://{self.owner}").download_dataset(dataset_id, top)
+        repository, inner = self.locate(dataset_id)
+        with self.client() as api:
+            files = api.list_repo_files(repository, repo_type="dataset")
+            if (inner / "data/metadata.json").as_posix() in files:
+                minari_remote(f"hf://{self.owner}").download_dataset(dataset_id, top)
 
 
 @dataclass(frozen=True)

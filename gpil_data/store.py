@@ -144,7 +144,9 @@ def make_namespaces(top: Path, dataset_id: str) -> None:
         marker = top / namespace / NAMESPACE_FILE
         marker.parent.mkdir(exist_ok=True)
         if not marker.exists():
-            marker.write_text("{}")
+            draft = marker.with_name(f".{os.getpid()}.partial")
+            draft.write_text("{}")
+            draft.replace(marker)
 
 
 def hash_episode(digest: Any, episode: Episode) -> None:

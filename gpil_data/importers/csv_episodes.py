@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gpil_data.errors import GpilError
-from gpil_data.importers.csv_table import Table, read_table
+from gpil_data.importers.csv_table import TIME_NAMES, Table, read_table
 from gpil_data.importers.options import ImportOptions
 from gpil_data.importers.source import (
     FLAGS,
@@ -25,9 +25,6 @@ from gpil_data.importers.source import (
 )
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-TIME = re.compile(
-    r"(t|time|time[_-]?s(tamp|tep)?|step|frame)([_.-]?(id|index|idx|s|ms|ns|sec)|_?[(\[]\w+[)\]])?"
-)
 ACTION = re.compile(r"(actions?|acts?)([\W\d_].*)?")
 ENDS = (*FLAGS, "terminal", "timeout")
 NOT_OBSERVED = (*ENDS, *SUCCESS, "reward", "rewards", "return", "index")
@@ -42,10 +39,7 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
         if not options.keys and (odd := table.columns.keys() ^ first.columns.keys()):
             raise GpilError(f"{table.path} and {first.path} differ in the columns {listed(sorted(odd))}")
     names = [name for name in first.columns if name != first.episode]
-    times = list(filter(TIME.fullmatch, names))
-    time = next(iter(times), None)
-    if options.time:
-        time = None if options.time.lower() == "none" else find_key(names, options.time)
+    times = [first.time, *(name for name in names if TIME_NAMES.fullmatch(name))]
     # A column without any number is text. One with some is data, and its other cells are faults.
     numbers = [n for n in names if not all(np.isnan(t.columns.get(n, np.nan)).all() for t in tables)]
     actions = [key for name in options.action_keys for key in matching(names, name)]
@@ -53,9 +47,8 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
     success = first_of(names, *SUCCESS)
     if options.success and options.success.lower() != "none":
         success = find_key(names, options.success)
-    others = {*times, time, *actions, *NOT_OBSERVED, *(f"next_{name}" for name in names)}
-    whole_files = path.is_dir() or bool(options.episode)
-    episodes = [(table, rows) for table in tables for rows in episode_rows(table, time, whole_files)]
+    others = {*times, *actions, *NOT_OBSERVED, *(f"next_{name}" for name in names)}
+    episodes = [(table, rows) for table in tables for rows in episode_rows(table, options, path.is_dir())]
     # One column of whole numbers is a discrete action.
     taken = np.concatenate([t.columns.get(actions[0], []) for t in tables]) if len(actions) == 1 else None
     discrete = taken is not None and bool((np.isnan(taken) | (taken == taken.round())).all())
@@ -82,7 +75,7 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
         success=success,
         after_step=False,
         join=True,
-        notes=[f"Rows ordered by: {time}"] if time else [],
+        notes=[f"Rows ordered by: {first.time}"] if first.time else [],
     )
 
 
@@ -99,39 +92,44 @@ def cells(table: Table, name: str, rows: np.ndarray, blank: float | None = None)
     return np.where(empty, blank or 0.0, table.columns[name][rows])
 
 
-def episode_rows(table: Table, time: str | None, whole_file: bool) -> Iterator[np.ndarray]:
+def episode_rows(table: Table, options: ImportOptions, in_folder: bool) -> list[np.ndarray]:
     """The rows of each episode, in the order of time."""
     everything = np.arange(len(table.lines))
     flags = [name for name in ENDS if name in table.columns]
     if table.episode:
         labels = cells(table, table.episode, everything).astype(int)
+        if len(back := np.flatnonzero(np.diff(labels) < 0)) and not (table.time or options.time):
+            raise GpilError(
+                f"line {table.lines[back[0] + 1]} of {table.path} returns to an earlier {table.episode}; "
+                "if its rows belong together, pass --time COLUMN or --time none"
+            )
         groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
         groups = [groups[at] for at in sorted(range(len(groups)), key=lambda at: natural(table.labels[at]))]
-    elif whole_file:
-        groups = [everything]
-    elif flags:
+    elif flags and not options.episode:
         last = np.any([cells(table, name, everything, blank=0.0) for name in flags], axis=0)
-        if not last[-1]:
+        if not (last[-1] or in_folder):
             raise GpilError(f"the last row of {table.path} is not {flags[0]}, so the file may be truncated")
         groups = np.split(everything, np.flatnonzero(last[:-1]) + 1)
+    elif in_folder or options.episode:
+        groups = [everything]
     else:
         raise GpilError(
             f"no column of {table.path} tells episodes apart; name one of {listed(table.columns)} "
             "with --episode, or pass --episode none if the file is one episode"
         )
-    for rows in groups:
-        if time is None:
-            yield rows
-            continue
-        try:
-            times = cells(table, time, rows)
-        except GpilError as error:
-            raise GpilError(f"{error}; --time none takes the rows in the file's order") from None
-        order = np.argsort(times, kind="stable")
-        if len(same := np.flatnonzero(~(np.diff(times[order]) > 0))):
-            lines = table.lines[rows[order[same[0] : same[0] + 2]]]
-            raise GpilError(
-                f"lines {lines[0]} and {lines[1]} of {table.path} have the same {time} in one episode; "
-                "check --episode, or pass --time none to take the rows in the file's order"
-            )
-        yield rows[order]
+    return [in_order(table, table.time, rows) for rows in groups] if table.time else groups
+
+
+def in_order(table: Table, time: str, rows: np.ndarray) -> np.ndarray:
+    hint = "--time none takes the rows in the file's order"
+    try:
+        times = cells(table, time, rows)
+    except GpilError as error:
+        raise GpilError(f"{error}; {hint}") from None
+    order = np.argsort(times, kind="stable")
+    if len(same := np.flatnonzero(~(np.diff(times[order]) > 0))):
+        first, second = table.lines[rows[order[same[0] : same[0] + 2]]]
+        raise GpilError(
+            f"lines {first} and {second} of {table.path} have the same {time} in one episode; {hint}"
+        )
+    return rows[order]

@@ -21,6 +21,9 @@ SAMPLE_ROWS = 300
 EPISODE_NAMES = re.compile(
     r"(episode|ep|trajectory|traj|demo|trial|run|rollout)([_.-]?(id|index|idx|no|nr))?"
 )
+TIME_NAMES = re.compile(
+    r"(t|time|time[_-]?s(tamp|tep)?|step|frame)([_.-]?(id|index|idx|s|ms|ns|sec)|_?[(\[]\w+[)\]])?"
+)
 WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 MARKS = {"point": ".", "comma": ","}
 # A number with each decimal mark. The other mark, a space or an apostrophe may group its thousands.
@@ -42,6 +45,7 @@ class Table:
     faults: dict[str, tuple[int, str]]  # the line and text of a column's first cell that is not a number
     episode: str | None  # the column that tells episodes apart; it holds indices into `labels`
     labels: list[str]
+    time: str | None  # the column that orders the rows
 
 
 def rows_of(path: Path, encoding: str, separator: str) -> Rows:
@@ -111,7 +115,10 @@ def find_header(path: Path, encoding: str) -> tuple[str, int, list[str]]:
     named = [(line, row) for line, row in wide if any(EPISODE_NAMES.fullmatch(name_of(c)) for c in row)]
     found = named or [(line, row) for line, row in wide if not any(map(numeric, row))] or wide[:1]
     if not found:
-        raise GpilError(f"{path} needs a header row that names its columns, above the numbers")
+        raise GpilError(
+            f"{path} needs a header that names its {max(columns) + 1} columns; "
+            "if it has one with fewer, the numbers may hold decimal commas without quotes"
+        )
     if len(found) > 1:
         raise GpilError(f"lines {listed(str(line) for line, _ in found)} of {path} could each be the header")
     line, header = found[0]
@@ -139,7 +146,10 @@ def read_table(path: Path, options: ImportOptions) -> Table:
     names = [name_of(cell) for cell in header[: filled(header)]]
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise GpilError(f"{path} has more than one column named {twice[0]}")
-    episode = episode_column(path, names, options.episode)
+    episodes = candidates(names, options.episode, EPISODE_NAMES)
+    if len(episodes) > 1:
+        raise GpilError(f"{path}: any of {listed(episodes)} could tell episodes apart; choose with --episode")
+    episode, time = next(iter(episodes), None), next(iter(candidates(names, options.time, TIME_NAMES)), None)
 
     def body() -> Rows:
         for line, row in rows_of(path, options.encoding, separator):
@@ -166,7 +176,7 @@ def read_table(path: Path, options: ImportOptions) -> Table:
             except ValueError:
                 pass
         found = number(cell, mark)
-        found = seconds(cell) if found is None else found
+        found = seconds(cell) if found is None and name == time else found
         if found is None and cell:
             faults.setdefault(name, (line, cell))
         return np.nan if found is None else found
@@ -181,15 +191,11 @@ def read_table(path: Path, options: ImportOptions) -> Table:
     at = {name: index for index, name in enumerate(names) if name and not name.startswith("unnamed:")}
     columns = {name: cells[index] for name, index in at.items()}
     blanks = {name: empty[index] for name, index in at.items()}
-    return Table(path, columns, np.array(lines), blanks, faults, episode, list(labels))
+    return Table(path, columns, np.array(lines), blanks, faults, episode, list(labels), time)
 
 
-def episode_column(path: Path, names: list[str], wanted: str) -> str | None:
-    if wanted:
-        return None if wanted.lower() == "none" else find_key(names, wanted)
-    found = list(filter(EPISODE_NAMES.fullmatch, names))
-    if len(found) > 1:
-        raise GpilError(
-            f"{path}: any of {listed(found)} could tell episodes apart; choose one with --episode"
-        )
-    return found[0] if found else None
+def candidates(names: list[str], wanted: str, usual: re.Pattern[str]) -> list[str]:
+    """The column that the user names for a role, or else those with a usual name for it."""
+    if not wanted:
+        return list(filter(usual.fullmatch, names))
+    return [] if wanted.lower() == "none" else [find_key(names, wanted)]

@@ -72,5 +72,5 @@ def unpacked(array: Any) -> Any:
     """Minari stores an image as a row of JPEG bytes."""
     first = array[0] if np.ndim(array) and len(array) else None
     if isinstance(first, np.ndarray) and first.ndim == 1 and first[:3].tobytes() == b"\xff\xd8\xff":
-        return np.stack([Image.open(io.BytesIO(row), formats=["JPEG"]) for row in array])
+        return np.stack([np.asarray(Image.open(io.BytesIO(row), formats=["JPEG"])) for row in array])
     return array

@@ -40,8 +40,8 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
             pickled.append(key)
         elif member.shape and member.dtype.kind in "biuf":
             arrays[key] = np.load(stack.enter_context(archive.open(name))) if member.fortran else member
-    if key := first_of(pickled, "obs", "observations"):
-        raise GpilError(f"{key} in {path} is pickled, and unpickling could run code; save plain arrays")
+    if needed := first_of(pickled, "obs", "observations"):
+        raise GpilError(f"{needed} in {path} is pickled, and unpickling could run code; save plain arrays")
     if "indices" in arrays and "obs" in arrays:
         return imitation(arrays)
     return flat_source("flat npz", arrays, options)

@@ -105,7 +105,7 @@ def flat_source(format: str, arrays: Mapping[str, Any], options: ImportOptions) 
     )
     count = arrays[main].shape[0]
     actions = first_of(arrays, "actions", "acts", "action")
-    for key in (actions, *FLAGS, *SUCCESS, f"next_{main}"):
+    for key in (actions or main, *FLAGS, *SUCCESS, f"next_{main}"):
         if key in arrays and arrays[key].shape[0] != count:
             raise GpilError(f"{key} has {arrays[key].shape[0]} rows, and {main} has {count}")
     arrays = {key: array for key, array in arrays.items() if array.shape[0] == count}

@@ -14,7 +14,7 @@ from gpil_data.files import reading, require
 from gpil_data.importers.options import ImportOptions
 from gpil_data.importers.source import Columns, Source, files_in, require_small
 
-SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif")
+SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 Size = tuple[int, int] | None
 
 
@@ -59,7 +59,7 @@ def opened(path: Path) -> Any:
     import av
 
     # A playlist under a video's name could otherwise make FFmpeg read other files or addresses.
-    formats = "mov,matroska,avi,gif"
+    formats = "mov,matroska,avi"
     return av.open(str(path.resolve()), options={"format_whitelist": formats, "protocol_whitelist": "file"})
 
 
@@ -67,19 +67,17 @@ def whole_video(path: Path, size: Size) -> np.ndarray:
     def frames() -> Iterator[np.ndarray]:
         stream, packets, end = container.streams.video[0], 0, 0.0
         for packet in container.demux():
-            if packet.size and packet.pts is not None:
-                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.size and not packet.is_corrupt:
+                packets += packet.stream is stream
+                last = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
+                end = max(end, float(last * packet.time_base))
             if packet.stream is stream:
-                packets += bool(packet.size) and not packet.is_corrupt
                 yield from map(upright, packet.decode())
-        # FFmpeg takes the end of a cut-off file for the end of the video.
-        step, promised = 1 / float(stream.guessed_rate or 1), (container.duration or 0) / 1e6
-        counted = stream.frames and "avi" not in container.format.name  # AVI counts dropped frames too
-        if (
-            (packets < stream.frames and end < promised - step / 2)
-            if counted
-            else end < promised - 1.5 * step
-        ):
+        # FFmpeg takes the end of a cut-off file for the end of the video, so hold it against the header.
+        promised, step = (container.duration or 0) / 1e6, 1 / float(stream.guessed_rate or 1)
+        if container.format.name == "avi":
+            promised = float(stream.frames * stream.time_base)
+        if packets != stream.frames and end < promised - 1.5 * step:
             raise GpilError(f"{path} is truncated: it ends after {end:.2f} of its {promised:.2f} seconds")
 
     with reading(path), opened(path) as container:

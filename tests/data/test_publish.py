@@ -1,0 +1,216 @@
+import base64
+import hashlib
+import importlib
+import json
+import re
+import sys
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import h5py
+import minari
+import numpy as np
+import pytest
+
+from gpil_data import dataset_info, import_arrays, read_episodes, split_dataset
+
+ID, TRAIN = "lab/walks-v0", "lab/walks-train-v0"
+TOKEN = "hf_of_the_test"
+FILES = {f"{ID}/README.md", f"{ID}/data/main_data.hdf5", f"{ID}/data/metadata.json"}
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")
+
+
+def contents(dataset_id):
+    return [
+        (episode.observations.tolist(), episode.actions.tolist()) for episode in read_episodes(dataset_id)
+    ]
+
+
+@pytest.mark.parametrize("place", ["stick", "out/walks.ZIP"])
+def test_round_trip_without_a_network(run, refused, walks, place, monkeypatch, tmp_path):
+    expected = contents(ID)
+    run("publish", ID, "--to", place)
+    assert "already" in refused("publish", ID, "--to", place)
+    assert "already exists" in refused("pull", ID, "--from", place)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "elsewhere"))
+    assert f"which holds {ID}" in refused("pull", "lab/other-v0", "--from", place)
+    run("pull", ID, "--from", place)
+    run("pull", ID, "--from", place, "--new-id", "mine/walks-v3")
+    assert contents(ID) == contents("mine/walks-v3") == expected
+    assert minari.load_dataset("mine/walks-v3").id == "mine/walks-v3"
+
+
+def test_only_the_episodes_of_the_dataset_are_sent(run, walks, minari_root, edit_metadata):
+    secret = np.float64([123.456, 654.321])
+    (minari_root / ID / "notes.txt").write_text("private")
+    (minari_root / ID / "data/backup.hdf5").write_text("private")
+    with h5py.File(minari_root / ID / "data/main_data.hdf5", "a") as file:
+        file["episode_40/observations"] = secret
+    edit_metadata(ID, combined_datasets=["lab/parent-v0"])
+    run("publish", ID, "--to", "a.zip")
+    with zipfile.ZipFile("a.zip") as archive:
+        assert set(archive.namelist()) == {*FILES, "lab/namespace_metadata.json"}
+        assert secret.tobytes() not in archive.read(f"{ID}/data/main_data.hdf5")
+        assert b"parent" not in archive.read(f"{ID}/data/metadata.json")
+        assert dataset_info(ID).details["content_hash"] in archive.read(f"{ID}/README.md").decode()
+
+
+def test_the_card_shows_text_as_text_and_no_local_path(run, tmp_path):
+    import_arrays(ID, [np.eye(2)], description="a `b`\n<script>")
+    assert "- Description: `` a `b` <script> ``" in run("show", ID)
+    (tmp_path / "a.csv").write_text("episode,x\n0,1\n0,2\n")
+    run("import", tmp_path / "a.csv", "--id", TRAIN)
+    run("publish", TRAIN, "--to", "out")
+    assert not any(tmp_path.name.encode() in file.read_bytes() for file in Path("out").rglob("*.*"))
+
+
+def test_damaged_sources_leave_no_dataset(run, refused, walks):
+    run("publish", ID, "--to", "stick")
+    run("publish", ID, "--to", "a.zip")
+    with h5py.File(f"stick/{ID}/data/main_data.hdf5", "a") as file:
+        file["episode_7/observations"][0, 0] = 9
+    Path("a.zip").write_bytes(Path("a.zip").read_bytes()[:-200])
+    assert "content hash" in refused("pull", ID, "--from", "stick", "--new-id", TRAIN)
+    assert "truncated" in refused("pull", ID, "--from", "a.zip", "--new-id", TRAIN)
+
+
+@pytest.mark.parametrize("place", ["", "s3://bucket", "hf://", "hf://owner/repository", "walks.tar.gz"])
+def test_a_destination_must_be_named_in_full(refused, walks, place):
+    assert "name hf://OWNER" in refused("publish", ID, "--to", place)
+
+
+class HubHandler(BaseHTTPRequestHandler):
+    """The routes of the Hub that its client uses here. HDF5 files go through LFS, as they do there."""
+
+    def log_message(self, *arguments):
+        pass
+
+    def handle_any(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, answer, *more = self.route(unquote(urlsplit(self.path).path), body)
+        data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(data), **(more[0] if more else {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else data)
+
+    do_GET = do_HEAD = do_POST = do_PUT = handle_any
+
+    def route(self, path, body):
+        hub, allowed = self.server, self.headers.get("Authorization") == f"Bearer {TOKEN}"
+        if path.startswith("/lfs/"):
+            hub.blobs[hashlib.sha256(body).hexdigest()] = body
+            return 200, {}
+        if path == "/api/validate-yaml":
+            return 200, {}
+        if self.command == "POST" and not allowed:
+            return 401, {"error": "Invalid credentials"}
+        if path == "/api/repos/create":
+            asked = json.loads(body)
+            name = f"{asked['organization']}/{asked['name']}"
+            private = asked.get("private", False) or asked.get("visibility") == "private"
+            hub.repositories.setdefault(name, {"private": private, "files": {}})
+            return 200, {"url": f"{hub.url}/datasets/{name}"}
+        if path == "/api/datasets":
+            return 200, [{"id": name} for name in hub.repositories]
+        found = re.fullmatch(r"(?:/api)?/datasets/([^/]+/[^/.]+)(?:\.git)?/?([^/]*)/?[^/]*/?(.*)", path)
+        repository = found and hub.repositories.get(found[1])
+        if not repository or (repository["private"] and not allowed):
+            return 404, {}, {"X-Error-Code": "RepoNotFound"}
+        return self.within(repository, *found.groups(), body)
+
+    def within(self, repository, name, verb, file, body):
+        files = repository["files"]
+        head = hashlib.sha1(repr(files).encode()).hexdigest()
+        if verb == "resolve":
+            if file not in files:
+                return 404, {}, {"X-Error-Code": "EntryNotFound"}
+            return 200, files[file], {"ETag": hashlib.sha1(files[file]).hexdigest(), "X-Repo-Commit": head}
+        if verb == "tree":
+            return 200, [
+                {"type": "file", "path": path, "size": len(files[path]), "oid": head} for path in files
+            ]
+        if verb == "preupload":
+            modes = {
+                e["path"]: "lfs" if e["path"].endswith("5") else "regular" for e in json.loads(body)["files"]
+            }
+            return 200, {
+                "files": [{"path": p, "uploadMode": m, "shouldIgnore": False} for p, m in modes.items()]
+            }
+        if verb == "info":
+            upload = {"upload": {"href": f"{self.server.url}/lfs/"}}
+            return 200, {"objects": [entry | {"actions": upload} for entry in json.loads(body)["objects"]]}
+        if verb == "commit":
+            for entry in (
+                line["value"] for line in map(json.loads, body.splitlines()) if line["key"] != "header"
+            ):
+                stored = self.server.blobs.get(entry.get("oid"))
+                files[entry["path"]] = stored or base64.b64decode(entry["content"])
+            return 200, {"commitUrl": f"{self.server.url}/datasets/{name}/commit/{head}", "commitOid": head}
+        siblings = [{"rfilename": path} for path in files]
+        return 200, {"id": name, "sha": head, "private": repository["private"], "siblings": siblings}
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """The repositories of a mock Hub on loopback, which the real client is pointed at."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), HubHandler) as server:
+        server.repositories, server.blobs, server.url = {}, {}, f"http://127.0.0.1:{server.server_port}"
+        settings = {"HF_ENDPOINT": server.url, "HF_HOME": tmp_path / "hf", "HF_TOKEN": TOKEN, "no_proxy": "*"}
+        settings |= {f"HF_HUB_DISABLE_{name}": 1 for name in ("XET", "TELEMETRY", "PROGRESS_BARS")}
+        for name, value in (settings | {"HF_HUB_OFFLINE": 0, "HF_HUB_CACHE": tmp_path / "hf/hub"}).items():
+            monkeypatch.setenv(name, str(value))
+        assert server.url == importlib.reload(importlib.import_module("huggingface_hub.constants")).ENDPOINT
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server.repositories
+        server.shutdown()
+
+
+def test_the_hub_gets_a_private_repository_with_one_side_of_a_split(run, refused, walks, hub, monkeypatch):
+    split = split_dataset(ID, start=[0], noise=2)
+    run("publish", TRAIN, "--to", "hf://me")
+    assert list(hub) == ["me/lab"] and hub["me/lab"]["private"]
+    sent = hub["me/lab"]["files"]
+    assert {f"lab/{name}".replace("-train", "") for name in sent} == {*FILES, "lab/namespace_metadata.json"}
+    for side, present in (split.train, True), (split.holdout, False):
+        for episode in read_episodes(side.id):
+            assert (episode.observations[0].tobytes() in b"".join(sent.values())) == present
+    assert "already holds" in refused("publish", TRAIN, "--to", "hf://me")
+    assert "is private" in refused("publish", ID, "--to", "hf://me", "--public")
+    run("pull", TRAIN, "--from", "hf://me", "--new-id", "lab/back-v0")
+    assert contents("lab/back-v0") == contents(TRAIN)
+    assert "there is no dataset" in refused("pull", "lab/other-v0", "--from", "hf://me")
+    monkeypatch.setenv("HF_TOKEN", "hf_of_another")
+    assert "HF_TOKEN" in refused("pull", TRAIN, "--from", "hf://me", "--new-id", "lab/b-v0")
+    assert "HF_TOKEN" in refused("publish", ID, "--to", "hf://me")
+
+
+def test_public_only_when_told_and_stock_minari_downloads_it(run, refused, walks, hub, monkeypatch, tmp_path):
+    import_arrays(deep := "lab/sub/more-v1", walks[:2])
+    run("publish", ID, "--to", "hf://me", "--public")
+    before = dict(hub["me/lab"]["files"])
+    assert "is public" in refused("publish", deep, "--to", "hf://me")
+    assert hub["me/lab"] == {"private": False, "files": before}
+    run("publish", deep, "--to", "hf://me", "--public")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "elsewhere"))
+    monkeypatch.setenv("MINARI_REMOTE", "hf://me")
+    assert set(minari.list_remote_datasets()) == {ID, deep}
+    np.testing.assert_array_equal(minari.load_dataset(deep, download=True)[1].observations, walks[1])
+
+
+def test_an_id_without_a_namespace_is_a_repository(run, walks, hub):
+    import_arrays("solo-v0", walks[:2])
+    run("publish", "solo-v0", "--to", "hf://me")
+    assert set(hub["me/solo-v0"]["files"]) == {"README.md", "data/main_data.hdf5", "data/metadata.json"}
+    assert "2 episodes" in run("pull", "solo-v0", "--from", "hf://me", "--new-id", "solo-v1")
+
+
+def test_missing_clients_give_the_install_command(refused, walks, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    monkeypatch.setitem(sys.modules, "google.cloud.storage", None)
+    assert "pip install huggingface_hub" in refused("publish", ID, "--to", "hf://me")
+    assert "pip install google-cloud-storage" in refused("publish", ID, "--to", "gcp://mine")
