@@ -1,5 +1,7 @@
 """Make the stock gymnasium-robotics environments work on current MuJoCo."""
 
+from contextlib import redirect_stderr
+from io import StringIO
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -11,7 +13,8 @@ def register_robotics() -> None:
     Its joint helpers test `numpy_integer in (enum, enum)`, which is false from MuJoCo 3.12 on.
     They get a view of the `mujoco` module in which joint types are plain integers.
     """
-    import gymnasium_robotics
+    with redirect_stderr(StringIO()):  # on import it prints a notice about its Adroit tasks' rewards
+        import gymnasium_robotics
     import mujoco
     from gymnasium_robotics.utils import mujoco_utils
 
