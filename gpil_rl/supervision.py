@@ -1,6 +1,7 @@
 """Watch a method train: log each round, show progress, save checkpoints, and stop cleanly when asked to."""
 
 import os
+import shlex
 import signal
 import threading
 import time
@@ -46,6 +47,16 @@ def deferred_stop() -> Iterator[list[int]]:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
+@contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    """However the block is interrupted, say how to go on."""
+    try:
+        yield
+    except (Stopped, KeyboardInterrupt):
+        out = shlex.quote(str(folder))
+        raise KeyboardInterrupt(f"To go on, repeat the command with --out {out} --resume") from None
+
+
 def resume(method: Method, folder: Path) -> tuple[int, int, float]:
     """Restore the checkpoint. Returns the bytes logged, the work done and the seconds spent until then."""
     if not (folder / CHECKPOINT).exists():
@@ -60,7 +71,7 @@ def resume(method: Method, folder: Path) -> tuple[int, int, float]:
 
 
 def supervise(method: Method, folder: Path, total: int, unit: str, every: float, began: float) -> float:
-    """Run `method` to its end, from the folder's checkpoint if there is one.
+    """Run `method` to its end, from the folder's checkpoint if there is one. Call it under `resumable`.
 
     `total` counts the metric `unit`. `began` is this process's start on the `perf_counter` clock; the
     return value is that start moved back by the time that earlier processes spent on the run.
@@ -98,8 +109,6 @@ def supervise(method: Method, folder: Path, total: int, unit: str, every: float,
                 save()
         if stop:
             raise Stopped
-    except Stopped:
-        raise KeyboardInterrupt(f"To go on, repeat the command with --out {folder} --resume") from None
     except (GpilError, OSError) as error:
         kept = f"; its checkpoint at {unit} {saved_done:,} is kept for --resume" if saved_done else ""
         raise GpilError(f"{error}. The run in {folder} stopped{kept}") from error

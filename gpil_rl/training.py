@@ -29,7 +29,7 @@ from gpil_rl.planning import Plan, make_plan
 from gpil_rl.policy import Actions
 from gpil_rl.presets import METHODS, RECIPE
 from gpil_rl.simulator import Simulator
-from gpil_rl.supervision import supervise
+from gpil_rl.supervision import resumable, supervise
 
 
 def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
             r"[^\w.-]+", "-", "-".join([config.task, config.method, *config.ablation, f"seed{config.seed}"])
         )
         folder = config.out or runs.new_folder(name)
-        with runs.locked(folder):
+        with runs.locked(folder), resumable(folder):
             if not (config.resume and (folder / runs.CONFIG).exists()):
                 runs.require_empty(folder)
                 goal = setup.data.profile.goal

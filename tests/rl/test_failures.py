@@ -103,11 +103,14 @@ def test_disk_that_is_full_at_a_log(fails, name):
     fails(fill, "No space left on device")
 
 
-def test_failed_evaluation_costs_no_training(point):
+def test_failed_evaluation_costs_no_training(point, capsys):
     args = command(point, build_dataset(point, episodes=3).id, RUN, "--resume")
     with mock.patch.object(training, "evaluate_run", side_effect=GpilError("no licence")):
         assert main(args) == 1
     with mock.patch.object(Ppo, "update", side_effect=AssertionError):
+        with mock.patch.object(training, "evaluate_run", side_effect=KeyboardInterrupt):
+            assert main(args) == 130
+        assert "--out run --resume" in capsys.readouterr().err
         assert main(args) == 0
 
 
