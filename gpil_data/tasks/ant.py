@@ -53,7 +53,7 @@ class AntReach(Task):
     metadata = {**Task.metadata, "render_fps": 10}
 
     def _build(self) -> tuple[gym.Space, gym.Space]:
-        self.physics = Physics(ant_model(self.reduced), self.num_envs, self.threads, ([0, 2, 0], 13, 90, -50))
+        self.physics = Physics(ant_model(self.reduced), self.num_envs, self.threads, ([0, 2, 0], 15, 90, -50))
         self.state, self.qpos, self.qvel = self.physics.state, self.physics.qpos, self.physics.qvel
         self.physics.bind("cfrc_ext")
         self.contacts = np.zeros((self.num_envs, 90))
