@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +33,18 @@ def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
     """The episodes' arrays. Plain HDF5 is read through h5py's low-level calls, and only where asked."""
     import h5py
 
+    memory_type = cache(h5py.h5t.py_create)
+
+    def has(group: Any, path: bytes) -> bool:
+        parent = path.rpartition(b"/")[0]
+        return (not parent or has(group, parent)) and group.links.exists(path)
+
     def read(group: Any, path: str) -> np.ndarray | None:
-        if path.encode() not in group:
+        if not has(group, path.encode()):
             return None
         stored = h5py.h5d.open(group, path.encode())
         array = np.empty(stored.shape, stored.dtype)
-        stored.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+        stored.read(h5py.h5s.ALL, h5py.h5s.ALL, array, memory_type(array.dtype))
         return array
 
     tuples = any(isinstance(leaf, gym.spaces.Tuple) for leaf in flatten(info.observation_space).values())
@@ -46,6 +52,10 @@ def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
         yield from (episode.get for episode in decoded(data, info))
         return
     with h5py.File(data / HDF5_FILE, "r") as file:
+        # Each episode is visited once, so a large cache of HDF5's metadata only costs time.
+        config = file.id.get_mdc_config()
+        config.set_initial_size, config.initial_size, config.min_size, config.max_size = True, *[2**17] * 3
+        file.id.set_mdc_config(config)
         for index in range(info.episodes):
             yield partial(read, h5py.h5g.open(file.id, b"episode_%d" % index))
 
