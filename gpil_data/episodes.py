@@ -47,7 +47,7 @@ class Episode:
 
     def packed(self, layout: Layout) -> Iterator[np.ndarray]:
         """The observations as rows, in blocks, since packing can make pixels four times larger."""
-        size = max(1, 2**22 // layout.size)
+        size = max(1, 2**22 // sum(part.size for part in layout.parts))
         for start in range(0, self.steps + 1, size):
             yield layout.pack(map_leaves(itemgetter(slice(start, start + size)), self.observations))
 

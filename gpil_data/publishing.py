@@ -61,7 +61,7 @@ def export(data: Path, info: DatasetInfo, target: Path) -> None:
 
 def pull_dataset(dataset_id: str, source: str | Path, *, new_id: str | None = None) -> DatasetInfo:
     """Fetch a dataset from where `publish_dataset` can send one. It is kept only if every episode reads."""
-    dataset_path(dataset_id)
+    dataset_path(dataset_id)  # refuses an invalid id
     remote, new_id = remote_at(source), new_id or dataset_id
     with staged(new_id) as folder, scratch(root()) as top:
         remote.fetch(dataset_id, top)

@@ -172,11 +172,14 @@ def write_dataset(
     from minari.dataset.minari_storage import MinariStorage
 
     layout, digest = Layout.of(observation_space), hashlib.sha256()
+    marked = False
 
     def buffers() -> Iterator[minari.data_collector.EpisodeBuffer]:
+        nonlocal marked
         for index, episode in enumerate(episodes):
             actions = checked_actions(episode, index, layout, action_space)
             success = None if episode.success is None else np.asarray(episode.success, bool)
+            marked |= success is not None
             hash_episode(digest, Episode(episode.observations, actions, success))
             last, failed = np.arange(episode.steps) == episode.steps - 1, episode.steps_to_goal is None
             columns: dict[str, Any] = {
@@ -199,6 +202,7 @@ def write_dataset(
             **(details or {}),
             "format_version": FORMAT_VERSION,
             "has_actions": action_space is not None,
+            "has_success": marked,
             "content_hash": digest.hexdigest(),
             "versions": {name: version(name) for name in LIBRARIES},
         }

@@ -35,14 +35,12 @@ def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
 
     memory_type = cache(h5py.h5t.py_create)
 
-    def has(group: Any, path: bytes) -> bool:
-        parent = path.rpartition(b"/")[0]
-        return (not parent or has(group, parent)) and group.links.exists(path)
-
-    def read(group: Any, path: str) -> np.ndarray | None:
-        if not has(group, path.encode()):
-            return None
-        stored = h5py.h5d.open(group, path.encode())
+    def read(episode: bytes, path: str) -> np.ndarray | None:
+        name = episode
+        for key in path.encode().split(b"/"):
+            if not links.exists(name := b"/".join((name, key))):
+                return None
+        stored = h5py.h5d.open(top, name)
         array = np.empty(stored.shape, stored.dtype)
         stored.read(h5py.h5s.ALL, h5py.h5s.ALL, array, memory_type(array.dtype))
         return array
@@ -52,19 +50,16 @@ def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
         yield from (episode.get for episode in decoded(data, info))
         return
     with h5py.File(data / HDF5_FILE, "r") as file:
-        # Each episode is visited once, so a large cache of HDF5's metadata only costs time.
-        config = file.id.get_mdc_config()
-        config.set_initial_size, config.initial_size, config.min_size, config.max_size = True, *[2**17] * 3
-        file.id.set_mdc_config(config)
+        top, links = file.id, file.id.links
         for index in range(info.episodes):
-            yield partial(read, h5py.h5g.open(file.id, b"episode_%d" % index))
+            yield partial(read, b"episode_%d" % index)
 
 
 def episodes_at(data: Path, info: DatasetInfo, actions: bool = True) -> Iterator[Episode]:
     """Whole episodes, failures included, with their success flags if the infos hold any."""
     paths = {"/".join(part.path): "/".join(("observations", *part.path)) for part in layout_of(info).parts}
     wanted = [*paths.values(), *(["actions"] if actions and keeps_actions(info) else [])]
-    flag_paths = [f"infos/{name}" for name in SUCCESS_NAMES]
+    flag_paths = [f"infos/{name}" for name in SUCCESS_NAMES if info.details.get("has_success", True)]
     with reading(f"dataset {info.id}"):
         for index, read in enumerate(arrays(data, info)):
             found = {path: read(path) for path in wanted}

@@ -14,6 +14,8 @@ from gpil_data.errors import GpilError
 from gpil_data.importers.options import ImportOptions
 from gpil_data.importers.source import Columns, Source, entries, first_of, flat_source, natural, read_rows
 
+FULL_REWARD = "a reward of 1"
+
 
 def numeric_arrays(group: Any) -> dict[str, Any]:
     found = flatten(group).items()
@@ -40,15 +42,17 @@ def robomimic(data: Any, options: ImportOptions) -> Source:
 
     def episodes() -> Iterator[Columns]:
         for name in names:
-            arrays = numeric_arrays(data[name]).items()
-            yield {key: partial(read_rows, array, 0, len(array)) for key, array in arrays}
+            arrays = numeric_arrays(data[name])
+            columns = {key: partial(read_rows, array, 0, len(array)) for key, array in arrays.items()}
+            yield columns | ({FULL_REWARD: partial(np.equal, arrays["rewards"], 1)} if rewarded else {})
 
-    def marks(key: str) -> bool:
-        values = np.concatenate([np.ravel(data[name].get(key, [np.nan])) for name in names])
-        return bool(values.any() and np.isin(values, (0, 1)).all())
+    def highest(key: str) -> float:
+        return max(np.max(data[name][key], initial=0) for name in names) if key in keys else 0
 
-    # `dones` may also flag the last step of a failure, so a sparse reward is the surer mark.
-    success = first_of(keys, "success", "is_success") or next(filter(marks, ("rewards", "dones")), None)
+    # `dones` may also flag the last step of a failure. A reward of 1, sparse or shaped, is the surer mark.
+    rewarded = highest("rewards") == 1
+    success = first_of(keys, "success", "is_success") or (FULL_REWARD if rewarded else None)
+    success = success or ("dones" if highest("dones") == 1 else None)
     return Source(
         format="robomimic HDF5",
         episodes=episodes,

@@ -108,8 +108,8 @@ def robomimic():
         for index in (10, 2, 1):
             states, rewards = np.column_stack([np.full(6, index), np.arange(6.0)]), np.arange(5) >= 2
             group = file.create_group(f"data/demo_{index}")
-            group.update({"actions": np.ones((5, 2)), "rewards": rewards * (index != 1) * 1.0})
-            group["dones"] = np.maximum(group["rewards"], np.arange(5) == 4)
+            group.update({"actions": np.ones((5, 2)), "rewards": np.where(rewards & (index != 1), 1, 0.2)})
+            group["dones"] = (group["rewards"][()] == 1) | (np.arange(5) == 4)
             for name, rows in ("obs", states[:-1]), ("next_obs", states[1:]):
                 group.update({f"{name}/object": rows, f"{name}/eef": -rows[:, 1:]})
     return "r.hdf5"

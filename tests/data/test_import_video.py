@@ -16,12 +16,13 @@ ID = "lab/new-v0"
 FRAMES = np.random.default_rng(0).integers(256, size=(16, 32, 48, 3), dtype=np.uint8)
 
 
-def write_video(path, frames, **options):
+def write_video(path, frames, turn=0, **options):
     """Lossless, with key frames that do not fall on the episodes' starts."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as container:
         picture = {"height": frames.shape[1], "width": frames.shape[2], "pix_fmt": "rgb24"}
         stream = container.add_stream("libx264rgb", 10, {"crf": "0", "g": "4", "threads": "1"}, **picture)
+        stream.set_display_rotation(turn)
         for frame in (*(av.VideoFrame.from_ndarray(frame) for frame in frames), None):
             container.mux(stream.encode(frame))
 
@@ -34,6 +35,12 @@ def test_folder_of_videos_is_exact_and_in_natural_order(run):
     run("import", "clips", "--id", ID)
     for episode, count in zip(read_episodes(ID), (3, 4, 5), strict=True):
         np.testing.assert_array_equal(episode.observations, FRAMES[:count])
+
+
+def test_a_video_filmed_sideways_is_turned_upright(run):
+    write_video("a.mp4", FRAMES, turn=90)
+    run("import", "a.mp4", "--id", ID)
+    np.testing.assert_array_equal(next(read_episodes(ID)).observations, np.rot90(FRAMES, axes=(1, 2)))
 
 
 def test_videos_of_other_sizes(run, refused, monkeypatch):
