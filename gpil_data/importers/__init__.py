@@ -11,8 +11,8 @@ import gymnasium as gym
 from gpil_data.episodes import Episode
 from gpil_data.errors import GpilError
 from gpil_data.files import reading
+from gpil_data.import_options import Format, ImportOptions
 from gpil_data.importers import video
-from gpil_data.importers.options import Format, ImportOptions
 from gpil_data.importers.selection import Selection
 from gpil_data.importers.source import listed
 from gpil_data.importers.spaces import action_space_of

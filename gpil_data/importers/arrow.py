@@ -11,7 +11,7 @@ import numpy as np
 
 from gpil_data.errors import GpilError
 from gpil_data.files import require
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.source import Columns, Source
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from gpil_data.errors import GpilError
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.csv_table import TIME_NAMES, Table, read_table
-from gpil_data.importers.options import ImportOptions
 from gpil_data.importers.source import (
     FLAGS,
     SUCCESS,

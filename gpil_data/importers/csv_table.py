@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from gpil_data.errors import GpilError
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.source import find_key, listed, plain
 
 SEPARATORS = ("\t", ";", "|", ",", " ")

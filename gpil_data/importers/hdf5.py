@@ -11,7 +11,7 @@ import numpy as np
 
 from gpil_data.episodes import flatten
 from gpil_data.errors import GpilError
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.source import Columns, Source, entries, first_of, flat_source, natural, read_rows
 
 FULL_REWARD = "a reward of 1"

@@ -14,8 +14,8 @@ from PIL import Image
 
 from gpil_data.errors import GpilError
 from gpil_data.files import reading, require
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.arrow import arrow_rows
-from gpil_data.importers.options import ImportOptions
 from gpil_data.importers.source import Columns, Source, first_of
 from gpil_data.importers.video import frames_at, stacked
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from gpil_data.episodes import SUCCESS_NAMES, flatten
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.source import Columns, Source, entries, first_of
 from gpil_data.store import info_at
 from gpil_data.stored import HDF5_FILE, decoded

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from gpil_data.errors import GpilError
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.source import Columns, Source, first_of, flat_source, read_rows, windows
 
 

@@ -10,7 +10,7 @@ import torch
 
 from gpil_data.episodes import flatten
 from gpil_data.errors import GpilError
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.source import Source, flat_source
 
 # Besides tensors, these files hold NumPy arrays of numbers. Loading may build those and nothing else.

@@ -13,7 +13,7 @@ import zarr
 
 from gpil_data.errors import GpilError
 from gpil_data.files import require
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.source import SUCCESS, Source, first_of, windows
 
 NOT_OBSERVED = ("action", "actions", "reward", "done", "timestamp", "stage", *SUCCESS)

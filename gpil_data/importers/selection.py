@@ -8,7 +8,7 @@ import numpy as np
 
 from gpil_data.episodes import Episode, nest
 from gpil_data.errors import GpilError
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 from gpil_data.importers.source import Columns, Source, find_key, listed, matching
 from gpil_data.importers.writing import episode_of
 

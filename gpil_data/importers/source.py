@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from gpil_data.errors import GpilError
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
 
 EPISODE_BYTES = 2**30
 # One episode. A column is read only when it is called. `next_KEY` holds each row's successor under KEY.

@@ -10,7 +10,8 @@ import tyro
 
 import gpil_data
 from gpil_data.cards import card, write_card
-from gpil_data.importers.options import ImportOptions
+from gpil_data.import_options import ImportOptions
+from gpil_data.store import DatasetInfo, require_free, root
 
 
 def build(
@@ -73,7 +74,7 @@ def list_all() -> None:
     """List the datasets under Minari's root."""
     ids = gpil_data.list_datasets()
     if not ids:
-        print(f"No datasets under {gpil_data.store.root()}")
+        print(f"No datasets under {root()}")
     for dataset_id in ids:
         try:
             info = gpil_data.dataset_info(dataset_id)
@@ -146,7 +147,7 @@ def check(id: str, /, against: tuple[str, ...] = (), fix: str | None = None, tol
         tolerance: An episode is idle while each number stays within this share of its range.
     """
     if fix is not None:
-        gpil_data.store.require_free(fix)
+        require_free(fix)
     findings = gpil_data.check_dataset(id, against, tolerance=tolerance)
     print(findings)
     if fix is not None:
@@ -177,7 +178,7 @@ def pull(id: str, /, source: Annotated[str, tyro.conf.arg(name="from")], new_id:
     print(wrote(gpil_data.pull_dataset(id, source, new_id=new_id)))
 
 
-def wrote(info: gpil_data.store.DatasetInfo) -> str:
+def wrote(info: DatasetInfo) -> str:
     return f"Wrote {info.id}: {info.episodes} episodes, {info.steps} steps"
 
 
