@@ -33,8 +33,17 @@ def choose_device(wish: str, layout: Layout) -> str:
     return wish
 
 
+def silence_lightning() -> None:
+    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore", PossibleUserWarning)
+    warnings.filterwarnings("ignore", module="pytorch_lightning")
+
+
 class Housekeeping(pl.Callback):
-    """Undoes two things that Lightning does at the start of a fit."""
+    """Undoes what a run does not want of the start of a Lightning fit."""
+
+    def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
+        silence_lightning()  # again, for DDP's fresh processes
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self.on_sigterm = signal.getsignal(signal.SIGTERM)
@@ -58,11 +67,9 @@ def quiet_trainer(
         raise GpilError(f"{processes} processes need a CUDA device each, and there are {found}")
     logger = logging.getLogger("pytorch_lightning")
     level = logger.level
-    logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PossibleUserWarning)
-            warnings.filterwarnings("ignore", module="pytorch_lightning")
+            silence_lightning()
             yield pl.Trainer(
                 accelerator=device,
                 devices=processes,

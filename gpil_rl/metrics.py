@@ -93,6 +93,9 @@ def draw_curve(folder: Path, title: str, final_success: float | None) -> None:
     axes.set_xlim(left=0)
     axes.set(xlabel="environment steps" if x == "env_steps" else x, ylabel=y.replace("_", " "))
     axes.set_title(title, fontsize=10, parse_math=False, wrap=True)
-    axes.xaxis.set(major_locator=MaxNLocator(6, integer=True), major_formatter=EngFormatter(sep=""))
+    axes.xaxis.set(
+        major_locator=MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]),
+        major_formatter=EngFormatter(sep=""),
+    )
     axes.grid(alpha=0.3)
     figure.savefig(folder / "curve.png", dpi=110)

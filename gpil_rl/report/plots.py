@@ -53,12 +53,14 @@ def draw_panel(axes: Axes, setting: Setting, results: Results) -> None:
         axes.set(ylabel="success (%)", ylim=(-3, 103))
     end = max(run.env_steps or 0 for row in rows for run in row.finished)
     axes.set(xlabel="environment steps", xlim=(0, 1.03 * end or 1))
-    axes.xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=EngFormatter(sep=""))
+    axes.xaxis.set(
+        major_locator=MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]), major_formatter=EngFormatter(sep="")
+    )
     axes.grid(alpha=0.25)
 
 
 def add_legend(figure: Figure, results: Results, place: Any, columns: int) -> None:
-    found = {}
+    found: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         found |= dict(zip(labels, handles, strict=True))

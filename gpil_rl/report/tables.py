@@ -20,7 +20,7 @@ LEGEND = (
 CREDIT = (
     "Paper: Lee, Szot, Sun and Lim, Generalizable Imitation Learning from Observation via Inferring Goal "
     "Proximity, NeurIPS 2021. Means of 5 seeds after 5M steps, mostly read off plots to about 5 points. "
-    "Its success signal is on, except in maze2d and ant-reach."
+    "The baselines are its best of each kind. Its success signal is on, except in maze2d and ant-reach."
 )
 
 
@@ -92,17 +92,14 @@ def overview(results: Results) -> Cells:
     controlled = [method for method in METHODS if method in learned and "untrained" in ablations(method)]
     if controlled and not any("untrained" in run.ablation for run in results.runs):
         labels.append(f"{controlled[0]} untrained")
-    paper = ["Paper: gpil", "Paper: best other from states", "Paper: best from actions"]
-    cells = [["Task", "Level", "Success signal", "Steps", *labels, *paper]]
+    baselines = ["Paper: state-only baseline", "Paper: baseline with actions"]
+    cells = [["Task", "Level", "Success signal", "Paper: gpil", "Steps", *labels, *baselines]]
     for setting, rows in results.settings.items():
         by_label = {row.label: row for row in rows}
         ours = [figure(by_label.get(label)) for label in labels]
-        theirs = [
-            from_paper(setting, "gpil"),
-            best_baseline(setting, ()),
-            best_baseline(setting, ("actions",)),
-        ]
-        cells.append([setting.task, setting.level, setting.mode, steps(rows), *ours, *theirs])
+        where = [setting.task, setting.level, setting.mode]
+        best = [best_baseline(setting, given) for given in ((), ("actions",))]
+        cells.append([*where, from_paper(setting, "gpil"), steps(rows), *ours, *best])
     return without_blank_columns(cells)
 
 
@@ -122,7 +119,7 @@ def details(rows: list[Row], with_setting: bool) -> Cells:
     cells = [["Task", "Level", *header]]
     for row in rows:
         setting, given = row.setting, max(run.signals for run in row.runs)
-        seeds = ", ".join(f"{score:.4g}" for score in row.scores)
+        seeds = ", ".join(f"{round(score, 1):g}" for score in row.scores)
         line = [row.label, setting.mode, ", ".join(given), steps([row]), figure(row), seeds, missing(row)]
         cells.append([setting.task, setting.level, *line, from_paper(setting, row.label), duration(row)])
     return without_blank_columns(cells if with_setting else [line[2:] for line in cells])

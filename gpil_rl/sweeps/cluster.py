@@ -3,6 +3,7 @@
 Nothing here starts a Ray instance, since one started with Ray's defaults contacts cloud metadata servers.
 """
 
+import logging
 import os
 import re
 import socket
@@ -14,7 +15,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from gpil_data.errors import GpilError
 from gpil_data.files import scratch
@@ -52,7 +53,7 @@ def connected(address: str) -> Iterator[None]:
     import ray
 
     try:
-        ray.init(address=address, logging_level="ERROR")
+        ray.init(address=address, logging_level=logging.ERROR)
     except Exception as error:
         raise GpilError(f"cannot join the Ray cluster at {address}: {error}") from error
     try:
@@ -82,7 +83,8 @@ def receive(parcel: Parcel, folder: Path) -> None:
     for name, blocks in parcel.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("wb") as file:
-            file.writelines(ray.get(block) for block in blocks)
+            for block in blocks:
+                file.write(cast(bytes, ray.get(block)))
 
 
 def work(cell: Cell, dataset: Parcel, begun: Parcel, ours: str) -> tuple[Outcome, dict[str, bytes]]:

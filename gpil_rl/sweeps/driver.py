@@ -40,7 +40,7 @@ def run_sweep(
     print(f"{len(chosen)} cells in {folder}: {len(chosen) - len(left)} finished, {len(left)} to run")
     if stale := [cell.name for cell in chosen if is_stale(cell, folder / cell.name)]:
         advice = "delete their folders to run them again"
-        print(f"{len(stale)} of them, such as {stale[0]}, began with other settings than today's; {advice}")
+        print(f"{len(stale)} of them, such as {stale[0]}, began with other presets or demos; {advice}")
     if dry_run:
         for cell in left:
             print(cell.name, *cell.config.set)
@@ -71,10 +71,13 @@ def placed(cells: list[Cell], folder: Path, video: bool) -> list[Cell]:
 
 
 def is_stale(cell: Cell, folder: Path) -> bool:
-    """Whether the presets have changed since the cell began."""
+    """Whether the presets or the dataset have changed since the cell began."""
     try:
-        return runs.read_json(folder / runs.CONFIG)["recipe"] != RECIPE.dump_python(cell.recipe, mode="json")
-    except GpilError:
+        stored = runs.read_json(folder / runs.CONFIG)
+        if stored.get("recipe") != RECIPE.dump_python(cell.recipe, mode="json"):
+            return True
+        return stored.get("dataset_hash") != dataset_info(cell.dataset_id).details.get("content_hash")
+    except GpilError:  # it has not begun, or its dataset is not on this machine
         return False
 
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from tqdm import tqdm
+
 from gpil_data.errors import GpilError
 from gpil_rl.config import TrainConfig
 from gpil_rl.sweeps.grid import Cell
@@ -44,9 +46,14 @@ def work(config: TrainConfig, variables: dict[str, str], driver: Connection) -> 
 
     os.environ.clear()  # those of the fork server, which may date from an earlier sweep
     os.environ.update(variables)
+    tqdm.set_lock(threading.RLock())  # its default is a system semaphore, which a killed cell would leak
     threading.Thread(target=stop_with_driver, daemon=True).start()
-    with suppress(KeyboardInterrupt, BrokenPipeError):
-        driver.send(attempt(config))
+    try:
+        outcome = attempt(config)
+    except KeyboardInterrupt:
+        outcome = Outcome("a signal stopped it")
+    with suppress(ConnectionError):
+        driver.send(outcome)
 
 
 def default_jobs(cells: list[Cell]) -> int:

@@ -122,7 +122,7 @@ def test_failed_cells_do_not_stop_the_rest_and_finished_ones_are_skipped(capsys,
     capsys.readouterr()
     assert main(["sweep", file, "--dry-run"]) == 0
     out = capsys.readouterr().out
-    assert "1 finished, 4 to run" in out and f"{result.parent.name}, began with other settings" in out
+    assert "1 finished, 4 to run" in out and f"{result.parent.name}, began with other presets" in out
     monkeypatch.setattr(driver, "run_locally", None)
     assert main(["sweep", file, "--only", result.parent.name]) == 0
 
