@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import zarr
 from pydantic import TypeAdapter
+from zarr.codecs import BloscCodec, Crc32cCodec
 
 from gpil_data.errors import GpilError
 from gpil_data.files import reading
@@ -54,7 +55,7 @@ class ArchiveWriter:
                     chunks=(int(np.clip(CHUNK_BYTES // block[0].nbytes, 1, 4096)), *block.shape[1:]),
                     dtype=block.dtype,
                     chunk_key_encoding={"name": "default", "separator": "."},
-                    compressors=[zarr.codecs.BloscCodec(cname="lz4"), zarr.codecs.Crc32cCodec()],
+                    compressors=[BloscCodec(cname="lz4"), Crc32cCodec()],
                 )
             array = group[name].with_config({"write_empty_chunks": True})  # so that a lost chunk shows
             array.resize((end, *block.shape[1:]))

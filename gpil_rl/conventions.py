@@ -52,7 +52,7 @@ def reached_observations(
     if mode is not AutoresetMode.SAME_STEP:
         return obs
     reached = deepcopy(obs)
-    for index in np.flatnonzero(done):
+    for index in np.flatnonzero(done).tolist():
         # Gymnasium gives an object array of single observations, and native environments may give a batch.
         put(reached, index, map_leaves(itemgetter(index), info["final_obs"]))
     return reached

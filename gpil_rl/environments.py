@@ -52,10 +52,11 @@ def find_spec(task: str) -> EnvSpec:
 
 def prepared(spec: EnvSpec) -> EnvSpec:
     """Import an environment's code, and mend gymnasium-robotics if it builds on that."""
+    stock = str(spec.entry_point).startswith("gymnasium_robotics")
     for entry_point in (spec.entry_point, spec.vector_entry_point):
-        if isinstance(entry_point, str):
+        if isinstance(entry_point, str) and not stock:
             load_env_creator(entry_point)
-    if "gymnasium_robotics" in sys.modules:
+    if stock or "gymnasium_robotics" in sys.modules:
         register_robotics()
     return spec
 

@@ -21,7 +21,8 @@ def navigation_states(goal: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     grid[EMPTY], grid[GOAL], grid[PLAYER] = free, 0, 0
     grid[:, *goal] = np.arange(4) == GOAL
     obs = np.repeat(grid[None], free.sum(), axis=0)
-    obs[np.arange(len(obs)), :, *np.nonzero(free)] = np.arange(4) == PLAYER
+    x, y = np.nonzero(free)
+    obs[np.arange(len(obs)), :, x, y] = np.arange(4) == PLAYER
     return free, obs
 
 
