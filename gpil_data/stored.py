@@ -50,6 +50,11 @@ def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
         yield from (episode.get for episode in decoded(data, info))
         return
     with h5py.File(data / HDF5_FILE, "r") as file:
+        # Each episode is visited once, so a larger cache of HDF5's metadata would only cost time.
+        config = file.id.get_mdc_config()
+        config.set_initial_size = True
+        config.initial_size = config.min_size = config.max_size = 2**19
+        file.id.set_mdc_config(config)
         top, links = file.id, file.id.links
         for index in range(info.episodes):
             yield partial(read, b"episode_%d" % index)
