@@ -62,8 +62,10 @@ class GridEncoder(nn.Module):
         self.linear = MemberLinear(members, self.convolutions(blank).numel() // members, self.size)
 
     def forward(self, rows: Tensor) -> Tensor:
-        maps = self.convolutions(as_planes(rows, self.part)).unflatten(1, (self.members, -1))
-        features = self.linear(maps.permute(1, 0, 3, 4, 2).flatten(2)).relu()  # from [B, K, C, H, W]
+        # Mixed precision doubles the speed on processors that have instructions for it.
+        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported(), cache_enabled=False):
+            maps = self.convolutions(as_planes(rows, self.part)).unflatten(1, (self.members, -1))
+            features = self.linear(maps.permute(1, 0, 3, 4, 2).flatten(2)).relu().float()  # from [B, K, C, H, W]
         return features[0] if self.members == 1 else features
 
 

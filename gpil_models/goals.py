@@ -76,8 +76,11 @@ def infer_goal(rows: np.ndarray, lengths: np.ndarray) -> GoalRule | None:
     fixed = drift <= 1e-3 * sample.std(axis=0) + 1e-6
     earlier = np.asfortranarray(np.delete(sample, ends[:count] - 1, axis=0))
 
+    # A column that only differs at a reset, such as a contact force, achieves nothing either.
+    moving = ~fixed & (np.delete(sample, ends[:count] - 1 - lengths[:count], axis=0).std(axis=0) > 1e-6)
+
     best, best_rank = None, (np.inf, 0, 0)
-    for rule in candidates(fixed, last):
+    for rule in candidates(fixed, moving, last):
         rule = replace(rule, radius=float(np.quantile(rule.distance(last), 0.99, method="higher")) + 1e-6)
         if rule.reached(first).mean() > 0.25:
             continue
@@ -85,16 +88,17 @@ def infer_goal(rows: np.ndarray, lengths: np.ndarray) -> GoalRule | None:
         rank = (rule.reached(earlier).sum(), rule.desired is None, -rule.width)
         if rank < best_rank:
             best, best_rank = rule, rank
-    return best
+    # Demos that idle at their goal fit almost any test, also one that a learner passes without stopping.
+    return best if best_rank[0] <= len(earlier) / 3 else None
 
 
-def candidates(fixed: np.ndarray, last: np.ndarray) -> Iterator[GoalRule]:
+def candidates(fixed: np.ndarray, moving: np.ndarray, last: np.ndarray) -> Iterator[GoalRule]:
     varies = last.std(axis=0) > 1e-6
     for width in range(1, WIDEST + 1):
         starts = range(len(fixed) - width + 1)
         goals = [at for at in starts if fixed[at : at + width].all() and varies[at : at + width].any()]
         for achieved in starts:
-            if fixed[achieved : achieved + width].any():
+            if not moving[achieved : achieved + width].all():
                 continue
             yield from (GoalRule(achieved, width, desired) for desired in goals)
             yield GoalRule(achieved, width, point=(0.0,) * width)
