@@ -41,7 +41,8 @@ def standard_id(
 def expert_batch(env: Task, rng: np.random.Generator) -> list[Episode | None]:
     """One expert episode per environment, cut at the goal; None where it failed."""
     obs = [env.reset(seed=int(rng.integers(2**63)))[0]]
-    expert, actions = env.expert(rng), []
+    expert = env.expert(rng)
+    actions: list[np.ndarray] = []
     lengths = np.zeros(env.num_envs, dtype=int)
     while len(actions) < env.horizon and not lengths.all():
         actions.append(expert(obs[-1]).astype(env.single_action_space.dtype))

@@ -1,5 +1,6 @@
 """Plumbing for files that may be damaged, readers that may be missing, and writes that may be killed."""
 
+import os
 import shutil
 import tempfile
 import time
@@ -47,3 +48,17 @@ def scratch(parent: Path) -> Iterator[Path]:
         folder = Path(name, "work")
         folder.mkdir()
         yield folder
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once the block has written it whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        yield scratch
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

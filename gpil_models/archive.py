@@ -17,7 +17,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from gpil_data.errors import GpilError
 from gpil_data.files import reading
 from gpil_data.layout import Layout
-from gpil_models.rollouts import Rollout
+from gpil_models.rollouts import Rollout, Shortcuts
 
 FORMAT_VERSION = 1
 ARCHIVE = "rollouts.zarr"  # its name in a run folder
@@ -147,7 +147,9 @@ class RolloutArchive:
         self.rounds += 1
         return self.read(start, start + self.length)
 
-    def learn(self, rollout: Rollout, rewards: np.ndarray) -> dict[str, float]:
+    def learn(
+        self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None = None
+    ) -> dict[str, float]:
         """There is no policy to improve, so this only counts."""
         self.replayed += int(rollout.valid.sum())
         return {"replayed_steps": self.replayed}

@@ -1,6 +1,6 @@
 """Settings of the reward models. They stand apart from the models so that the CLI starts without torch."""
 
-from typing import Annotated, Literal, TypeVar, dataclass_transform
+from typing import Annotated, Literal, TypeVar, cast, dataclass_transform
 
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -14,30 +14,34 @@ Activation = Literal["tanh", "relu", "silu"]
 def settings(cls: type[T]) -> type[T]:
     """Make a frozen, keyword-only dataclass that checks its fields and refuses unknown ones."""
     rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
-    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=rules)
+    return cast(type[T], pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=rules))
 
 
 @settings
 class ProximityConfig:
-    """The defaults are those of `gpil-plus`."""
+    """The defaults are those of `gpil-plus`, except that it saves time with three members."""
 
     members: PositiveInt = 5
-    hidden: tuple[PositiveInt, ...] = (64, 64, 64)
+    hidden: tuple[PositiveInt, ...] = (128, 128, 128)
     activation: Activation = "relu"
     scaling: Literal["raw", "standard", "floored"] = "floored"
     """How vector inputs are scaled: not at all, by the demos' statistics, or by those with a floor."""
     labels: Literal["exponential", "linear", "ranked"] = "exponential"
     delta: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """δ of exponential labels. None takes exp(-1.5 / mean demo length)."""
+    """δ of exponential labels. None takes exp(-1 / mean demo length)."""
     slope: PositiveFloat | None = None
     """What linear labels lose per step. None takes 1 / longest demo."""
-    expectile: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    doorstep: Annotated[float, Field(gt=0, le=1)] = 0.6
+    """With an inferred goal test, labels outside the goal rise only to this, so arriving stands out."""
+    expectile: Annotated[float, Field(gt=0, lt=1)] = 0.7
     """Above 0.5, the fit to the learner's states leans towards their better outcomes."""
     form: Literal["difference", "absolute", "log-odds"] = "difference"
     uncertainty: NonNegativeFloat = 0.0
     """λ, the weight of the ensemble's disagreement in the reward."""
     step_cost: NonNegativeFloat = 0.0
-    lr: PositiveFloat = 1e-3
+    lr: PositiveFloat = 2e-3
+    mixed_precision: bool = True
+    """Fit in bfloat16 on processors that have instructions for it. Scoring keeps full precision."""
 
 
 @settings
@@ -65,10 +69,16 @@ class OnlineConfig:
     """Learner states per step. As many demo states go with them."""
     buffer: PositiveInt = 200_000
     """How many of the learner's latest states are kept."""
-    lookahead: PositiveFloat = 0.15
+    lookahead: PositiveFloat = 0.3
     """How far bootstrapped labels look ahead, as a share of the mean demo length."""
-    hindsight: Share = 0.5
-    """The share of learner states that are given a later state of their episode as their goal."""
+    hindsight: Share = 0.7
+    """The share of learner states that are given, as their goal, something that the learner has achieved."""
+    stitching: Share = 0.4
+    """The share of those goals that come from any episode, and not from later in the state's own."""
+    shortcuts: NonNegativeInt = 1024
+    """How many past actions the policy is shown per round: those after which proximity rose most."""
+    shortcut_lookahead: PositiveFloat = 0.3
+    """The stretch over which that rise is measured, as a share of the mean demo length."""
 
 
 @settings

@@ -31,7 +31,7 @@ class DemoProfile:
 
 @dataclass(frozen=True)
 class Stream:
-    """Batches with a known count. Lightning reads ahead in a stream without one, which would act too early."""
+    """Batches with a known count. Lightning reads ahead in a stream without one, and so acts too early."""
 
     count: int
     batches: Callable[[], Iterator[Batch]]

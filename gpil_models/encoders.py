@@ -7,25 +7,26 @@ from torch import Tensor, nn
 
 from gpil_data.layout import Layout, Part
 from gpil_models.goals import GoalRule
-from gpil_models.networks import MemberLinear, Standardiser
+from gpil_models.networks import MemberLinear, Standardiser, initialise_orthogonally, mixed_precision
 
 Scaling = Literal["raw", "standard", "floored"]
 
 
 class VectorEncoder(nn.Module):
-    """The columns themselves, and the offset and distance to the goal where a goal rule is known."""
+    """The columns themselves, and where a goal rule is known, the offset, the distance and the test."""
 
     def __init__(self, size: int, scaling: Scaling, goal: GoalRule | None = None, plain: int = 0) -> None:
         super().__init__()
         self.goal, self.scaling, self.scaled = goal, scaling, size - plain
-        self.size = size + (goal.width + 1 if goal else 0)
+        self.size = size + (goal.width + 2 if goal else 0)
         self.standardiser = Standardiser(self.size - plain, floor=0.1 if scaling == "floored" else 0.0)
 
     def widen(self, rows: Tensor) -> Tensor:
         if self.goal is None:
             return rows[:, : self.scaled]
         offset = self.goal.offset(rows)
-        return torch.cat([rows[:, : self.scaled], offset, offset.norm(dim=1, keepdim=True)], dim=1)
+        distance = offset.norm(dim=1, keepdim=True)
+        return torch.cat([rows[:, : self.scaled], offset, distance, distance <= self.goal.radius], dim=1)
 
     def forward(self, rows: Tensor) -> Tensor:
         features = self.widen(rows) if self.scaling == "raw" else self.standardiser.forward(self.widen(rows))
@@ -42,9 +43,13 @@ def as_planes(rows: Tensor, part: Part) -> Tensor:
 
 
 class GridEncoder(nn.Module):
-    """The paper's network for Navigation, once per member."""
+    """The paper's network for Navigation, once per member, on the cells that differ from the usual grid.
+
+    On the whole grid, the walls and floor drown out the few cells that matter, and most units die.
+    """
 
     size = 64
+    background: Tensor
 
     def __init__(self, part: Part, members: int) -> None:
         super().__init__()
@@ -60,12 +65,16 @@ class GridEncoder(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.linear = MemberLinear(members, self.convolutions(blank).numel() // members, self.size)
+        self.register_buffer("background", torch.zeros(part.size, dtype=torch.int8))
+        initialise_orthogonally(self)
 
     def forward(self, rows: Tensor) -> Tensor:
-        # Mixed precision doubles the speed on processors that have instructions for it.
-        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported(), cache_enabled=False):
-            maps = self.convolutions(as_planes(rows, self.part)).unflatten(1, (self.members, -1))
-            features = self.linear(maps.permute(1, 0, 3, 4, 2).flatten(2)).relu().float()  # from [B, K, C, H, W]
+        planes = as_planes(rows.to(torch.int8) - self.background, self.part)
+        with mixed_precision():
+            maps = self.convolutions(planes).unflatten(1, (self.members, -1))
+            features = (
+                self.linear(maps.permute(1, 0, 3, 4, 2).flatten(2)).relu().float()
+            )  # from [B, K, C, H, W]
         return features[0] if self.members == 1 else features
 
 
@@ -147,6 +156,8 @@ class Encoder(nn.Module):
         for encoder, columns in self.parts:
             if isinstance(encoder, VectorEncoder):
                 encoder.standardiser.update(encoder.widen(rows[:, columns]))
+            elif isinstance(encoder, GridEncoder) and not encoder.background.any():
+                encoder.background.copy_(rows[:, columns].float().mean(dim=0) > 0.5)
             elif isinstance(encoder, ImageEncoder) and encoder.standardiser.count == 0:
                 encoder.standardiser.update(rows[:256, columns].float().reshape(-1, 1))
 

@@ -17,18 +17,15 @@ class InverseDynamics(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder = Encoder(layout, "floored")
-        self.change = Standardiser(layout.size, floor=0.1) if layout.is_vector else None
+        self.change = Standardiser(layout.size, floor=0.1) if layout.is_vector else Encoder(layout, "raw")
         self.network = MemberMlp(1, [2 * self.encoder.size, *hidden, outputs], activation)
 
     def observe(self, rows: Tensor, next_rows: Tensor) -> None:
         self.encoder.observe(rows)
-        if self.change is not None:
+        if isinstance(self.change, Standardiser):
             self.change.update(next_rows - rows)
 
     def forward(self, rows: Tensor, next_rows: Tensor) -> Tensor:
         """`[B, A]`: actions in units of the action range, or logits."""
-        if self.change is not None:
-            change = self.change.forward(next_rows - rows)
-        else:
-            change = self.encoder(next_rows.float() - rows.float())
+        change = self.change.forward(next_rows.float() - rows.float())
         return self.network.forward(torch.cat([self.encoder.forward(rows), change], dim=1), 0)

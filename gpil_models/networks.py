@@ -14,7 +14,7 @@ from gpil_models.config import Activation
 
 
 class NumpyTanh(torch.autograd.Function):
-    """On AMD processors torch's tanh is ten times slower than NumPy's, and dearer than the layer before it."""
+    """On AMD processors torch's tanh is ten times slower than NumPy's, and costs more than its layer."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
@@ -68,6 +68,17 @@ class MemberMlp(nn.Module):
         return self.layers[-1].forward(x, member)
 
 
+@torch.no_grad()
+def initialise_orthogonally(network: nn.Module) -> None:
+    """Orthogonal weights with gain √2 and no bias, in every convolution and member layer."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | MemberLinear):
+            for weight in layer.weight if isinstance(layer, MemberLinear) else [layer.weight]:
+                nn.init.orthogonal_(weight, math.sqrt(2))
+            assert layer.bias is not None
+            layer.bias.zero_()
+
+
 class Standardiser(nn.Module):
     """Centres and scales columns by the statistics of all that `update` has seen, and clips to ±10.
 
@@ -102,6 +113,13 @@ class Standardiser(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) / self.std).clamp(-10, 10)
+
+
+def mixed_precision(enabled: bool = True) -> torch.autocast:
+    """Matrix products in bfloat16, if the processor has instructions for it. That halves their time."""
+    return torch.autocast(
+        "cpu", enabled=enabled and torch.cpu._is_avx512_bf16_supported(), cache_enabled=False
+    )
 
 
 def finite(loss: float, name: str) -> float:

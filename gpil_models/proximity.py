@@ -13,11 +13,12 @@ from gpil_data.layout import Observations
 from gpil_models.config import ProximityConfig
 from gpil_models.demo_data import Batch, DemoProfile
 from gpil_models.encoders import Encoder
-from gpil_models.networks import MemberMlp, adam
+from gpil_models.networks import MemberMlp, adam, mixed_precision
 from gpil_models.reward_model import RewardModel
 from gpil_models.rollouts import Rollout
 
 PROFILE, CONFIG = TypeAdapter(DemoProfile), TypeAdapter(ProximityConfig)
+NOISE_FLOOR = 0.02  # proximities below this say little, so their ratios should not count
 
 
 def proximity_reward(
@@ -63,7 +64,8 @@ class ProximityEnsemble(RewardModel):
         self._build(self.profile, self.config, encoder)
 
     def _build(self, profile: DemoProfile, config: ProximityConfig, encoder: nn.Module | None) -> None:
-        self.delta = config.delta or math.exp(-1.5 / profile.mean_length)
+        self.delta = config.delta or math.exp(-1 / profile.mean_length)
+        self.doorstep = config.doorstep if profile.goal else 1.0
         self.slope = config.slope or 1 / profile.longest
         self.encoder = Encoder(profile.layout, config.scaling, profile.goal, config.members, encoder)
         self.members = MemberMlp(config.members, [self.encoder.size, *config.hidden, 1], config.activation)
@@ -80,13 +82,34 @@ class ProximityEnsemble(RewardModel):
 
     def forward(self, rows: Tensor) -> Tensor:
         """Each member's unclipped prediction, `[K, B]`."""
-        return self.members.forward(self.encoder.forward(rows))[..., 0]
+        features = self.encoder.forward(rows)
+        with mixed_precision(self.training and self.config.mixed_precision):
+            return self.members.forward(features)[..., 0].float()
 
-    def label(self, steps: Tensor, then: Tensor | float = 1.0) -> Tensor:
-        """The proximity of a state that lies `steps` before one with proximity `then`."""
+    def label(self, steps: Tensor, then: Tensor | None = None) -> Tensor:
+        """The proximity of a state that lies `steps` before the goal, or before one with proximity `then`."""
+        start = self.doorstep if then is None else then
         if self.config.labels == "linear":
-            return (then - self.slope * steps).clamp(min=0)
-        return then * self.delta**steps
+            return (start - self.slope * steps).clamp(min=0).masked_fill(steps == 0, 1)
+        return (start * self.delta**steps).masked_fill(steps == 0, 1)
+
+    @torch.no_grad()
+    def agent_labels(self, batch: Batch) -> Tensor:
+        """Counted back from the goal where the learner arrived, and otherwise from where it got to."""
+        if "later_obs" not in batch:
+            return self.label(batch["agent_steps"])
+        later = self.forward(batch["later_obs"]).mean(dim=0).clamp(0, self.doorstep)
+        return self.label(batch["agent_steps"], later.masked_fill(batch["arrives"], self.doorstep))
+
+    def gains(self, stretches: dict[str, np.ndarray]) -> np.ndarray:
+        """`[B]`: the log of how much better each stretch of the learner's went than its start predicts."""
+
+        def gain(*columns: Tensor) -> Tensor:
+            batch = dict(zip(stretches, columns, strict=True))
+            expected = self.forward(batch["agent_obs"]).mean(dim=0).clamp(0, 1)
+            return ((self.agent_labels(batch) + NOISE_FLOOR) / (expected + NOISE_FLOOR)).log()
+
+        return self.in_blocks(gain, *stretches.values())
 
     def loss(self, batch: Batch) -> Tensor:
         """Equation 1 on demo states, and equation 2 when the batch holds the learner's too."""
@@ -95,14 +118,8 @@ class ProximityEnsemble(RewardModel):
         demo_labels = self.label(batch["steps_left"])
         if "agent_obs" not in batch:
             return (self.forward(batch["obs"]) - demo_labels).square().mean()
-        then: Tensor | float = 1.0
-        if "later_obs" in batch:
-            with torch.no_grad():
-                then = (
-                    self.forward(batch["later_obs"]).mean(dim=0).clamp(0, 1).masked_fill(batch["arrives"], 1)
-                )
         demo, agent = self.forward(torch.cat([batch["obs"], batch["agent_obs"]])).chunk(2, dim=1)
-        shortfall = self.label(batch["agent_steps"], then) - agent
+        shortfall = self.agent_labels(batch) - agent
         weight = torch.where(shortfall > 0, 2 * self.config.expectile, 2 - 2 * self.config.expectile)
         return (demo - demo_labels).square().mean() + (weight * shortfall.square()).mean()
 

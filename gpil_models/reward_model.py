@@ -52,7 +52,7 @@ class RewardModel(pl.LightningModule):
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         if isinstance(data, RoundDataModule) and self.trainer.is_last_batch:
-            data.finish_round(self.score)
+            data.finish_round(self)
             if self.last_loss is not None:
                 data.metrics["reward_loss"] = self.last_loss
             self.log_dict(data.metrics, on_step=False, on_epoch=True, batch_size=1)

@@ -1,6 +1,7 @@
 """The online phase as Lightning data: one epoch is one round of collecting, fitting and learning."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pytorch_lightning as pl
@@ -9,7 +10,12 @@ import torch
 from gpil_models.config import OnlineConfig
 from gpil_models.demo_data import Batch, DemoDataModule, Stream
 from gpil_models.experience import Experience
-from gpil_models.rollouts import Rollout, RolloutSource
+from gpil_models.rollouts import Rollout, RolloutSource, Shortcuts
+
+if TYPE_CHECKING:
+    from gpil_models.reward_model import RewardModel
+
+CANDIDATES = 4  # stretches that are compared for each shortcut that is kept
 
 
 class RoundDataModule(pl.LightningDataModule):
@@ -30,10 +36,13 @@ class RoundDataModule(pl.LightningDataModule):
         """All the samples of this round's batches, or nothing."""
         raise NotImplementedError
 
+    def shortcuts(self, model: Any) -> Shortcuts | None:
+        return None
+
     def train_dataloader(self) -> Stream:
         def batches() -> Iterator[Batch]:
             self.rollout = self.source.collect()
-            drawn = self.draw(self.rollout) if self.updates else {}
+            drawn = self.draw(self.rollout)
             pieces = {
                 name: torch.from_numpy(array).tensor_split(self.updates) for name, array in drawn.items()
             }
@@ -42,9 +51,10 @@ class RoundDataModule(pl.LightningDataModule):
 
         return Stream(max(1, self.updates), batches)
 
-    def finish_round(self, score: Callable[[Rollout], np.ndarray]) -> None:
-        rewards = score(self.rollout)
-        self.metrics = {"reward": float(rewards.mean()), **self.source.learn(self.rollout, rewards)}
+    def finish_round(self, model: "RewardModel") -> None:
+        rewards = model.score(self.rollout)
+        learned = self.source.learn(self.rollout, rewards, self.shortcuts(model))
+        self.metrics = {"reward": float(rewards.mean()), **learned}
 
 
 class RolloutDataModule(RoundDataModule):
@@ -70,11 +80,27 @@ class RolloutDataModule(RoundDataModule):
         config, experience = self.config, self.experience
         experience.add(rollout)
         count = config.updates * config.batch_size
-        if len(experience) < min(count, experience.capacity):
+        if not count or len(experience) < min(count, experience.capacity):
             return {}
         if config.labels == "zero":
-            agent = experience.zero_labelled(count, self.rng)
+            # The paper's rule: no learner state is any number of steps from the goal.
+            rows = experience.rows[experience.sample(count, self.rng)]
+            agent = {"agent_obs": rows, "agent_steps": np.full(count, np.inf, np.float32)}
         else:
-            lookahead = max(1, round(config.lookahead * self.demos.profile.mean_length))
-            agent = experience.bootstrapped(count, self.rng, lookahead, config.hindsight)
+            agent = self._stretches(experience.sample(count, self.rng), config.lookahead)
         return {**self.demos.sample(count, self.rng), **agent}
+
+    def shortcuts(self, model: Any) -> Shortcuts | None:
+        config, experience = self.config, self.experience
+        if not config.shortcuts or len(experience) < min(CANDIDATES * config.shortcuts, experience.capacity):
+            return None
+        index = experience.sample(CANDIDATES * config.shortcuts, self.rng)
+        stretches = self._stretches(index, config.shortcut_lookahead)
+        # An episode's last state has no action, and one at the goal has no way to go.
+        usable = np.flatnonzero((experience.to_end[index] > 0) & (stretches["agent_steps"] > 0))
+        best = usable[np.argsort(-model.gains(stretches)[usable], kind="stable")[: len(usable) // CANDIDATES]]
+        return Shortcuts(stretches["agent_obs"][best], experience.actions[index[best]]) if len(best) else None
+
+    def _stretches(self, index: np.ndarray, lookahead: float) -> dict[str, np.ndarray]:
+        steps = max(1, round(lookahead * self.demos.profile.mean_length))
+        return self.experience.stretches(index, steps, self.config.hindsight, self.config.stitching, self.rng)

@@ -38,6 +38,14 @@ class Rollout:
         return before, after
 
 
+@dataclass(frozen=True)
+class Shortcuts:
+    """Past actions of the learner that are worth repeating, each in a state whose goal it served well."""
+
+    obs: np.ndarray  # [B, D]
+    actions: np.ndarray  # [B, A] or [B]
+
+
 class RolloutSource(Protocol):
     """A learner as the online phase sees it. `gpil_rl.Learner` is one."""
 
@@ -48,5 +56,5 @@ class RolloutSource(Protocol):
     def collect(self) -> Rollout:
         """Act with the current policy."""
 
-    def learn(self, rollout: Rollout, rewards: np.ndarray) -> dict[str, float]:
+    def learn(self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None) -> dict[str, float]:
         """Improve the policy on that rollout and its `[T, N]` rewards, and return metrics to log."""

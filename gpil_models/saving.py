@@ -8,8 +8,8 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from gpil_data.errors import GpilError
+from gpil_data.files import replacing
 from gpil_models.encoders import UserEncoder
-from gpil_models.files import replacing
 from gpil_models.proximity import ProximityEnsemble
 
 FORMAT_VERSION = 1

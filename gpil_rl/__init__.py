@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gpil_models.lazy import lazy_exports
+from gpil_data.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig, TrainConfig  # noqa: F401

@@ -84,7 +84,7 @@ class ActionGuesser:
         return rows, self.policy.tensor(self.actions.clip((self.centre + self.reach * guess).cpu().numpy()))
 
     def lessons(self, count: int) -> tuple[Tensor, Tensor]:
-        """Random labelled states. An action on the way to the goal also leads to the states that follow it."""
+        """Random labelled states. An action on the way to the goal also leads to the states after it."""
         demos, goal = self.demos, self.policy.spec.goal
         index = self.rng.choice(demos.starts, count)
         rows, actions = self.label(index)
@@ -107,9 +107,9 @@ def clone_epoch(
     """One shuffled pass of fitting the actor to actions. Returns the mean loss."""
     unscaled, losses = policy.unscaled(actions), []
     for index in policy.tensor(rng.permutation(len(rows))).split(batch_size):
-        loss = policy.imitation_loss(
+        loss = policy.imitation_losses(
             policy.actor(rows.index_select(0, index)), unscaled.index_select(0, index)
-        )
+        ).mean()
         descend(optimizer, loss)
         losses.append(loss.item())
     return finite(float(np.mean(losses)), "the cloning loss")

@@ -33,19 +33,21 @@ class PolicyConfig:
 
 @settings
 class PpoConfig:
-    envs: PositiveInt = 32
-    rollout_steps: PositiveInt = 128
+    envs: PositiveInt = 64
+    rollout_steps: PositiveInt = 32
     """Steps per environment per round."""
-    epochs: NonNegativeInt = 10
-    minibatches: PositiveInt = 8
-    lr: PositiveFloat = 3e-4
+    epochs: NonNegativeInt = 6
+    minibatches: PositiveInt = 4
+    lr: PositiveFloat = 1e-3
     """Falls linearly to 0 over the run."""
-    discount: Share = 0.99
-    gae_lambda: Share = 0.95
+    discount: Share = 0.95
+    gae_lambda: Share = 0.85
     clip: PositiveFloat = 0.2
     clip_values: bool = False
     value_weight: NonNegativeFloat = 0.5
     entropy: NonNegativeFloat = 0.0
+    shortcut_weight: NonNegativeFloat = 0.5
+    """The weight of imitating the shortcuts that the reward model picks; see online.shortcuts."""
     max_grad_norm: PositiveFloat = 0.5
     bootstrap_timeouts: bool = True
     """If false, a timeout counts as terminal, as in the authors' code."""
@@ -62,7 +64,7 @@ class CloningConfig:
     hidden: tuple[PositiveInt, ...] = (128, 128)
     first_updates: PositiveInt = 600
     """Gradient steps of the inverse model after exploring."""
-    updates: NonNegativeInt = 20
+    updates: NonNegativeInt = 10
     """Its gradient steps in each later round."""
     buffer: PositiveInt = 50_000
     batch_size: PositiveInt = 256
@@ -71,8 +73,8 @@ class CloningConfig:
     """Gradient steps of cloning before PPO starts. With 0, inferred actions only set the action scale."""
     weight: NonNegativeFloat = 1.0
     """The cloning loss's first weight in PPO."""
-    half_life: PositiveFloat = 0.1
-    """The share of the run over which that weight halves."""
+    half_life: PositiveFloat = 10_000
+    """The environment steps over which that weight halves."""
     hindsight: Share = 0.0
     """The share of cloned states that are given a later state of their episode as their goal."""
 

@@ -7,7 +7,7 @@ from gymnasium.vector import VectorEnv
 from gpil_data.errors import GpilError
 from gpil_models.demo_data import DemoDataModule
 from gpil_models.networks import adam
-from gpil_models.rollouts import Rollout
+from gpil_models.rollouts import Rollout, Shortcuts
 from gpil_rl.cloning import ActionGuesser, clone_epoch, explorer, set_action_scale
 from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig
 from gpil_rl.policy import Policy, PolicySpec
@@ -67,14 +67,19 @@ class Learner:
         steps = min(self.ppo.config.rollout_steps, self.simulator.steps_left(self.steps))
         return self.simulator.collect(lambda rows: self.policy.act(rows, self.rng), steps)
 
-    def learn(self, rollout: Rollout, rewards: np.ndarray) -> dict[str, float]:
-        count, cloning = int(rollout.valid.sum()), self.cloning
-        progress, lessons = (self.simulator.steps - count) / self.steps, None
-        weight = cloning.weight * 0.5 ** (progress / cloning.half_life)
-        if self.guesser and self.clones and weight > 1e-3:
+    def learn(
+        self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None = None
+    ) -> dict[str, float]:
+        count, cloning, tensor = int(rollout.valid.sum()), self.cloning, self.policy.tensor
+        steps, lessons = self.simulator.steps - count, []
+        weight = cloning.weight * 0.5 ** (max(0, steps - cloning.explore_steps) / cloning.half_life)
+        if self.guesser and self.clones and weight > 1e-2:
             self.guesser.fit(rollout, cloning.updates)
-            lessons = Lessons(*self.guesser.lessons(max(count // 4, self.ppo.config.minibatches)), weight)
-        metrics = self.ppo.update(rollout, rewards, progress, lessons) if count else {}
+            lessons.append(Lessons(*self.guesser.lessons(count // 4 + 1), weight))
+        if shortcuts:
+            actions = tensor(self.simulator.actions.clip(shortcuts.actions))
+            lessons.append(Lessons(tensor(shortcuts.obs), actions, self.ppo.config.shortcut_weight))
+        metrics = self.ppo.update(rollout, rewards, steps / self.steps, lessons) if count else {}
         if not self.clones:  # new statistics would change what a cloned policy does
             self.policy.encoder.observe(self.policy.tensor(rollout.obs[rollout.valid]))
         return self.simulator.summary() | metrics

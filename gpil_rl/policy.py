@@ -13,7 +13,7 @@ from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
 from gpil_models.encoders import Encoder
 from gpil_models.goals import GoalRule
-from gpil_models.networks import MemberMlp
+from gpil_models.networks import MemberMlp, initialise_orthogonally
 from gpil_rl.config import PolicyConfig
 
 ACTOR, CRITIC = 0, 1
@@ -99,16 +99,7 @@ class Policy(nn.Module):
     @torch.no_grad()
     def _initialise(self, head_gain: float) -> None:
         head = self.networks.layers[-1]
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d):
-                nn.init.orthogonal_(module.weight, math.sqrt(2))
-            elif isinstance(module, type(head)):
-                for weight in module.weight:
-                    nn.init.orthogonal_(weight, math.sqrt(2))
-            else:
-                continue
-            assert module.bias is not None
-            module.bias.zero_()
+        initialise_orthogonally(self)
         nn.init.orthogonal_(head.weight[ACTOR], head_gain)
         nn.init.orthogonal_(head.weight[CRITIC, :, :1])
 
@@ -136,11 +127,11 @@ class Policy(nn.Module):
         misfit = (unscaled - outputs).square() @ (-2 * self.log_std).exp()
         return -0.5 * misfit - constant, constant + outputs.shape[1] / 2
 
-    def imitation_loss(self, outputs: Tensor, unscaled: Tensor) -> Tensor:
-        """Cross-entropy, or the squared error in units of the action scale."""
+    def imitation_losses(self, outputs: Tensor, unscaled: Tensor) -> Tensor:
+        """`[B]`: cross-entropy, or the mean squared error in units of the action scale."""
         if self.discrete:
-            return nn.functional.cross_entropy(outputs, unscaled)
-        return nn.functional.mse_loss(outputs, unscaled)
+            return nn.functional.cross_entropy(outputs, unscaled, reduction="none")
+        return (outputs - unscaled).square().mean(dim=1)
 
     @torch.inference_mode()
     def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:

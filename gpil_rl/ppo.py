@@ -1,5 +1,6 @@
 """PPO in plain torch: a rollout and its rewards go in, and the policy improves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ def advantages(
     discount: float,
     gae_lambda: float,
 ) -> np.ndarray:
-    """Generalised advantage estimates `[T, N]`. Nothing follows a `terminal` step; `done` only ends the sum."""
+    """Generalised advantage estimates `[T, N]`. Nothing follows a `terminal` step; `done` ends the sum."""
     estimates = rewards + discount * next_values * ~terminal - values
     carried = discount * gae_lambda * ~done
     for t in reversed(range(len(rewards) - 1)):
@@ -68,32 +69,39 @@ class Ppo:
         self.scaler = RewardScaler(envs, config.discount)
 
     def update(
-        self, rollout: Rollout, rewards: np.ndarray, progress: float, lessons: Lessons | None = None
+        self, rollout: Rollout, rewards: np.ndarray, progress: float, lessons: Sequence[Lessons] = ()
     ) -> dict[str, float]:
         """`progress` runs from 0 to 1 over the run."""
         policy, config = self.policy, self.config
         self.optimizer.param_groups[0]["lr"] = config.lr * (1 - progress)
         columns = self._samples(rollout, rewards * rollout.valid)
-        count, stats = len(columns[0]), {}
-        pieces = min(config.minibatches, count)
-        if lessons:
-            taught = self._inputs(lessons.rows).tensor_split(pieces)
-            answers = policy.unscaled(lessons.actions).tensor_split(pieces)
+        pieces = min(config.minibatches, count := len(columns[0]))
+        taught = self._dealt(lessons, pieces) if lessons else []
+        stats: dict[str, Tensor] = {}
         for _ in range(config.epochs):
             order = policy.tensor(self.rng.permutation(count))
             chunks = [column.index_select(0, order).tensor_split(pieces) for column in columns]
             for piece, (inputs, *targets) in enumerate(zip(*chunks, strict=True)):
                 size = len(inputs)
-                if lessons:  # in the same pass, since small networks cost by the call
-                    inputs = torch.cat([inputs, taught[piece]])
+                if taught:  # in the same pass, since small networks cost by the call
+                    shown, answers, weights = taught[piece]
+                    inputs = torch.cat([inputs, shown])
                 outputs, values = policy.forward(policy.encoder(inputs) if policy.encoder.learns else inputs)
-                if lessons:
+                if taught:
                     loss, stats = self._loss(outputs[:size], values[:size], *targets)
-                    loss = loss + lessons.weight * policy.imitation_loss(outputs[size:], answers[piece])
+                    loss = loss + weights @ policy.imitation_losses(outputs[size:], answers)
                 else:
                     loss, stats = self._loss(outputs, values, *targets)
                 descend(self.optimizer, loss, config.max_grad_norm)
         return {name: finite(value.mean().item(), "PPO's loss") for name, value in stats.items()}
+
+    def _dealt(self, lessons: Sequence[Lessons], pieces: int) -> list[tuple[Tensor, ...]]:
+        """For each minibatch, its share of the lessons: inputs, unscaled actions and weights."""
+        inputs = self._inputs(torch.cat([each.rows for each in lessons]))
+        answers = self.policy.unscaled(torch.cat([each.actions for each in lessons]))
+        shares = [np.full(len(each.rows), pieces * each.weight / len(each.rows)) for each in lessons]
+        columns = inputs, answers, self.policy.tensor(np.concatenate(shares, dtype=np.float32))
+        return [tuple(column[piece::pieces] for column in columns) for piece in range(pieces)]
 
     def _loss(self, outputs: Tensor, values: Tensor, *targets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         config = self.config

@@ -83,7 +83,7 @@ def resolve(task: str, method: str, ablation: Sequence[str] = (), changes: Seque
             raise GpilError(f"{method} has no ablation {name!r}; it has {', '.join(known) or 'none'}")
     tables = [*layers(method, task), *(known[name] for name in ablation), *map(parse_change, changes)]
     try:
-        recipe = RECIPE.validate_python(reduce(merged, tables, {}))
+        recipe = RECIPE.validate_python(reduce(merged, tables, Table()))
     except ValidationError as error:
         raise GpilError(explain(error)) from error
     family, given = METHODS[method]

@@ -14,8 +14,8 @@ from typing import Any
 import filelock
 
 from gpil_data.errors import GpilError
+from gpil_data.files import replacing
 from gpil_data.store import LIBRARIES, DatasetInfo
-from gpil_models.files import replacing
 from gpil_rl.config import Recipe
 from gpil_rl.metrics import METRICS
 from gpil_rl.presets import RECIPE

@@ -1,5 +1,7 @@
 """`gpil train`: from a request to a finished run folder."""
 
+import ctypes
+import platform
 import re
 import shutil
 import sys
@@ -38,6 +40,7 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
     `began` is when the run's wall time starts, on the `perf_counter` clock; by default now.
     """
     began = time.perf_counter() if began is None else began
+    keep_freed_memory()
     if config.resume and config.out is None:
         raise GpilError("--resume needs --out, the folder of the run to continue")
     if config.out is not None and not config.resume:
@@ -76,6 +79,14 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
             return finish(plan, method, folder, setup.simulator.steps, threads, began)
 
 
+def keep_freed_memory() -> None:
+    """glibc hands large tensors back to the kernel, and faulting them in again costs up to a fifth."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**28)
+        libc.mallopt(mmap_threshold, 2**25)
+
+
 @contextmanager
 def archiving(simulator: Simulator, folder: Path) -> Iterator[None]:
     from gpil_models.archive import ARCHIVE, ArchiveWriter
@@ -104,7 +115,7 @@ def make_setup(plan: Plan, env: VectorEnv, threads: int) -> Setup:
     demos = load_demos(plan.dataset.id, actions="actions" in signals)
     data = DemoDataModule(demos, plan.recipe.demos, config.seed)
     layout = data.profile.layout
-    # Small perceptrons gain nothing from more threads, and with one their results are the same anywhere.
+    # Small perceptrons gain nothing from more threads, and with one their results ignore the core count.
     torch.set_num_threads(1 if layout.is_vector else threads)
     simulator = Simulator(env, layout, config.seed, reveal_success="success" in signals)
     if "actions" in signals and (stored := plan.dataset.action_space) is not None:

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from gpil_data.files import replacing
 from gpil_data.tasks import make_task
 from gpil_data.tasks.base import Task
-from gpil_models.files import replacing
 
 EPISODES, MOST_FRAMES, SIZE = 3, 25, 192
 

@@ -15,6 +15,7 @@ def minari_root(tmp_path, monkeypatch):
 def point(monkeypatch):
     """Adds the toy task to the built-in ones, and returns its name."""
     import toy
+
     from gpil_data import TASKS
 
     monkeypatch.setitem(sys.modules, "gpil_data.tasks.toy", toy)

@@ -52,7 +52,7 @@ class Navigation(Task):
         obs[:, EMPTY], obs[:, WALL] = ~self.walls, self.walls
         rows = np.arange(self.num_envs)
         for channel, cells in ((GOAL, self.goal), (PLAYER, self.player)):  # the player hides the goal
-            obs[rows, :, *cells.T] = np.arange(4) == channel
+            obs[rows, :, cells[:, 0], cells[:, 1]] = np.arange(4) == channel
         return obs
 
     def _success(self) -> np.ndarray:

@@ -21,7 +21,7 @@ def read_model(package: str, path: str) -> mujoco.MjSpec:
     return mujoco.MjSpec.from_file(str(Path(found.origin).parent / path))
 
 
-class Physics(Batch):
+class Physics(Batch):  # type: ignore[misc]
     """`view` is the camera: the point it looks at, its distance, azimuth and elevation."""
 
     def __init__(

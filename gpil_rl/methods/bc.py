@@ -39,9 +39,8 @@ class BehaviourCloning:
             rows, actions = (column[:2048] for column in self.validation)
             if len(rows):
                 with torch.no_grad():
-                    metrics["validation_loss"] = policy.imitation_loss(
-                        policy.actor(rows), policy.unscaled(actions)
-                    ).item()
+                    losses = policy.imitation_losses(policy.actor(rows), policy.unscaled(actions))
+                metrics["validation_loss"] = losses.mean().item()
             self.epoch += 1
             report({"epoch": self.epoch, **metrics})
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpil_data.errors import GpilError
-from gpil_models.files import replacing
+from gpil_data.files import replacing
 from gpil_rl.report import kept, page, plots, tables
 from gpil_rl.report.grouping import Setting, summarise
 from gpil_rl.report.records import Run, find_runs

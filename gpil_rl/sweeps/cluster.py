@@ -18,9 +18,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from gpil_data.errors import GpilError
-from gpil_data.files import scratch
+from gpil_data.files import replacing, scratch
 from gpil_data.store import data_folder
-from gpil_models.files import replacing
 from gpil_rl import runs
 from gpil_rl.metrics import BOARD
 from gpil_rl.sweeps.grid import Cell

@@ -186,7 +186,8 @@ def test_fetch_follows_gymnasium_robotics(task, name):
         obs, _, terminated, truncated, _ = ours.step(action)
         theirs, _, _, _, info = stock.step(np.append(action, 0)[:4])
         np.testing.assert_allclose(obs[0, :13], theirs["observation"][:13], atol=1e-5)
-        assert (success := terminated[0]) == info["is_success"]
+        success = terminated[0]
+        assert success == info["is_success"]
         assert not truncated[0]
 
 

@@ -37,7 +37,7 @@ def demos_of(space, obs, lengths, **config):
 
 def constant_members(outputs, **config):
     """An ensemble whose member k predicts `outputs[k]` everywhere."""
-    profile = demos_of(LINE, [[0], [1], [2]], [2]).profile
+    profile = demos_of(LINE, [[0], [1], [2]], [2], infer_goal=False).profile
     model = ProximityEnsemble(profile, ProximityConfig(members=len(outputs), **config))
     model.members.layers[-1].weight.data.zero_()
     model.members.layers[-1].bias.data[:, 0, 0] = torch.tensor(outputs)
@@ -122,7 +122,7 @@ def moving_dot(kind):
 def test_each_kind_of_observation_is_learned_and_reloads_unchanged(kind):
     torch.manual_seed(0)
     space, obs = moving_dot(kind)
-    data = demos_of(space, obs, [8], entities=False)
+    data = demos_of(space, obs, [8], entities=False, infer_goal=False)
     model = ProximityEnsemble(data.profile, ProximityConfig(members=2, delta=0.8, lr=3e-3))
     quiet(max_epochs=100).fit(model, data)
     np.testing.assert_allclose(model.proximity(obs), 0.8 ** np.arange(8, -1, -1), atol=0.08)
