@@ -53,8 +53,6 @@ class DemoConfig:
     """Read a one-hot grid as object positions and nearby terrain, and not through convolutions."""
     infer_goal: bool = True
     """Look in the demos for the columns that say when the goal is reached."""
-    hindsight: Share = 0.0
-    """The share of demo states that are given a later state of their episode as their goal."""
     pairs: bool = False
     """Put each state's successor in the batch, which ranked labels need."""
 
@@ -77,7 +75,7 @@ class OnlineConfig:
     """The share of those goals that come from any episode, and not from later in the state's own."""
     shortcuts: NonNegativeInt = 1024
     """How many past actions the policy is shown per round: those after which proximity rose most."""
-    shortcut_lookahead: PositiveFloat = 0.3
+    shortcut_lookahead: PositiveFloat = 0.15
     """The stretch over which that rise is measured, as a share of the mean demo length."""
 
 

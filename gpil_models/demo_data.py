@@ -71,9 +71,7 @@ class DemoDataModule(pl.LightningDataModule):
     def train_dataloader(self) -> Stream:
         def batches() -> Iterator[Batch]:
             epoch = self.trainer.current_epoch if self.trainer else 0
-            return self._batches(
-                self.train_rows, np.random.default_rng([self.seed, epoch]), self.config.hindsight
-            )
+            return self._batches(self.train_rows, np.random.default_rng([self.seed, epoch]))
 
         return Stream(self._count(self.train_rows), batches)
 
@@ -81,12 +79,12 @@ class DemoDataModule(pl.LightningDataModule):
         rows = self.validation_rows
         if not len(rows):
             return []
-        return Stream(self._count(rows), lambda: self._batches(rows, np.random.default_rng(self.seed), 0.0))
+        return Stream(self._count(rows), lambda: self._batches(rows, np.random.default_rng(self.seed)))
 
     def sample(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Random states of all the demos, drawn with replacement."""
         index = rng.integers(len(self.demos.steps_left), size=count)
-        return self._labelled(index, self.demos.rows.__getitem__, rng, self.config.hindsight)
+        return self._labelled(index, self.demos.rows.__getitem__)
 
     def calibration_rows(self) -> Tensor:
         """Evenly spread training states, for a model's input statistics."""
@@ -96,24 +94,12 @@ class DemoDataModule(pl.LightningDataModule):
     def _count(self, rows: np.ndarray) -> int:
         return ceil(len(rows) / self.config.batch_size)
 
-    def _labelled(
-        self,
-        index: np.ndarray,
-        read: Callable[[np.ndarray], np.ndarray],
-        rng: np.random.Generator,
-        hindsight: float,
-    ) -> dict[str, np.ndarray]:
-        obs, steps_left = read(index), self.demos.steps_left[index]
-        if self.config.pairs:
-            next_obs = self.demos.rows[index + (steps_left > 0)]
-            return {"obs": obs, "next_obs": next_obs, "steps_left": steps_left.astype(np.float32)}
-        goal = self.profile.goal
-        if hindsight and goal and goal.desired is not None:
-            chosen = np.flatnonzero(rng.random(len(index)) < hindsight)
-            obs[chosen], steps_left[chosen] = hindsight_goals(self.demos, goal, index[chosen], rng)
-        return {"obs": obs, "steps_left": steps_left.astype(np.float32)}
+    def _labelled(self, index: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:
+        steps_left = self.demos.steps_left[index]
+        pairs = {"next_obs": self.demos.rows[index + (steps_left > 0)]} if self.config.pairs else {}
+        return {"obs": read(index), "steps_left": steps_left.astype(np.float32), **pairs}
 
-    def _batches(self, rows: np.ndarray, rng: np.random.Generator, hindsight: float) -> Iterator[Batch]:
+    def _batches(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
         rank, processes = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         stored, count = self.demos.rows, self._count(rows)
         if isinstance(stored, np.ndarray):
@@ -131,7 +117,7 @@ class DemoDataModule(pl.LightningDataModule):
             shares = [batch[rank % len(batch) :: processes] for batch in pool]
             read = reader(stored, np.sort(np.concatenate(shares)))
             for index in shares:
-                yield tensors(self._labelled(index, read, rng, hindsight))
+                yield tensors(self._labelled(index, read))
             del read
 
 
@@ -141,20 +127,3 @@ def reader(stored: Any, wanted: np.ndarray) -> Callable[[np.ndarray], np.ndarray
         return stored.__getitem__
     fetched = stored[wanted]
     return lambda index: fetched[np.searchsorted(wanted, index)]
-
-
-def hindsight_goals(
-    demos: Demos, goal: GoalRule, index: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The demo states at `index`, each aimed at a later state of its episode, and their steps left."""
-    ahead = rng.integers(demos.steps_left[index] + 1)
-    target = demos.rows[index + ahead, goal.achieved_columns]
-    # The goal counts as reached on entering its radius, so bisect for the first such step.
-    low, high = np.zeros_like(ahead), ahead
-    while (low < high).any():
-        middle = (low + high) // 2
-        inside = (
-            np.linalg.norm(demos.rows[index + middle, goal.achieved_columns] - target, axis=1) <= goal.radius
-        )
-        low, high = np.where(inside, low, middle + 1), np.where(inside, middle, high)
-    return goal.aimed_at(demos.rows[index], demos.rows[index + ahead]), high

@@ -12,8 +12,6 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor
 
-from gpil_data.tasks.base import with_columns
-
 Rows = TypeVar("Rows", np.ndarray, Tensor)
 WIDEST = 4
 MOST_COLUMNS = 512
@@ -57,10 +55,6 @@ class GoalRule:
 
     def reached(self, rows: Rows) -> Rows:
         return self.distance(rows) <= self.radius
-
-    def aimed_at(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """`rows` as they would be if their goal were what `others` achieve."""
-        return with_columns(rows, self.desired_columns, others[..., self.achieved_columns])
 
 
 def infer_goal(rows: np.ndarray, lengths: np.ndarray) -> GoalRule | None:

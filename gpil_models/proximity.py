@@ -80,10 +80,10 @@ class ProximityEnsemble(RewardModel):
             self.encoder.observe(data.calibration_rows().to(self.device))
             self.calibrated.fill_(True)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        """Each member's unclipped prediction, `[K, B]`."""
+    def forward(self, rows: Tensor, rough: bool = False) -> Tensor:
+        """Each member's unclipped prediction, `[K, B]`. Rewards are small differences, and never `rough`."""
         features = self.encoder.forward(rows)
-        with mixed_precision(self.training and self.config.mixed_precision):
+        with mixed_precision(rough and self.config.mixed_precision):
             return self.members.forward(features)[..., 0].float()
 
     def label(self, steps: Tensor, then: Tensor | None = None) -> Tensor:
@@ -98,7 +98,7 @@ class ProximityEnsemble(RewardModel):
         """Counted back from the goal where the learner arrived, and otherwise from where it got to."""
         if "later_obs" not in batch:
             return self.label(batch["agent_steps"])
-        later = self.forward(batch["later_obs"]).mean(dim=0).clamp(0, self.doorstep)
+        later = self.forward(batch["later_obs"], rough=True).mean(dim=0).clamp(0, self.doorstep)
         return self.label(batch["agent_steps"], later.masked_fill(batch["arrives"], self.doorstep))
 
     def gains(self, stretches: dict[str, np.ndarray]) -> np.ndarray:
@@ -106,7 +106,7 @@ class ProximityEnsemble(RewardModel):
 
         def gain(*columns: Tensor) -> Tensor:
             batch = dict(zip(stretches, columns, strict=True))
-            expected = self.forward(batch["agent_obs"]).mean(dim=0).clamp(0, 1)
+            expected = self.forward(batch["agent_obs"], rough=True).mean(dim=0).clamp(0, 1)
             return ((self.agent_labels(batch) + NOISE_FLOOR) / (expected + NOISE_FLOOR)).log()
 
         return self.in_blocks(gain, *stretches.values())
@@ -117,8 +117,8 @@ class ProximityEnsemble(RewardModel):
             return self._ranking_loss(batch)
         demo_labels = self.label(batch["steps_left"])
         if "agent_obs" not in batch:
-            return (self.forward(batch["obs"]) - demo_labels).square().mean()
-        demo, agent = self.forward(torch.cat([batch["obs"], batch["agent_obs"]])).chunk(2, dim=1)
+            return (self.forward(batch["obs"], rough=True) - demo_labels).square().mean()
+        demo, agent = self.forward(torch.cat([batch["obs"], batch["agent_obs"]]), rough=True).chunk(2, dim=1)
         shortfall = self.agent_labels(batch) - agent
         weight = torch.where(shortfall > 0, 2 * self.config.expectile, 2 - 2 * self.config.expectile)
         return (demo - demo_labels).square().mean() + (weight * shortfall.square()).mean()

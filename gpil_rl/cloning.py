@@ -84,16 +84,8 @@ class ActionGuesser:
         return rows, self.policy.tensor(self.actions.clip((self.centre + self.reach * guess).cpu().numpy()))
 
     def lessons(self, count: int) -> tuple[Tensor, Tensor]:
-        """Random labelled states. An action on the way to the goal also leads to the states after it."""
-        demos, goal = self.demos, self.policy.spec.goal
-        index = self.rng.choice(demos.starts, count)
-        rows, actions = self.label(index)
-        if goal and goal.desired is not None and self.config.hindsight:
-            later = demos.rows[index + 1 + self.rng.integers(demos.steps_left[index])]
-            aimed = goal.aimed_at(demos.rows[index], later)
-            chosen = (self.rng.random(count) < self.config.hindsight) & ~goal.reached(aimed)
-            rows = torch.where(self.policy.tensor(chosen[:, None]), self.policy.tensor(aimed), rows)
-        return rows, actions
+        """Random demo states, labelled."""
+        return self.label(self.rng.choice(self.demos.starts, count))
 
 
 def clone_epoch(

@@ -20,9 +20,9 @@ from gpil_models.config import (
 
 @settings
 class PolicyConfig:
-    hidden: tuple[PositiveInt, ...] = (128, 128)
+    hidden: tuple[PositiveInt, ...] = (96, 96, 96)
     """Widths of the actor's hidden layers, and of the critic's."""
-    activation: Activation = "tanh"
+    activation: Activation = "relu"
     scaling: Literal["raw", "standard", "floored"] = "floored"
     """How vector inputs are scaled: not at all, by running statistics, or by those with a floor."""
     head_gain: PositiveFloat = 0.01
@@ -45,7 +45,9 @@ class PpoConfig:
     clip: PositiveFloat = 0.2
     clip_values: bool = False
     value_weight: NonNegativeFloat = 0.5
-    entropy: NonNegativeFloat = 0.0
+    entropy: NonNegativeFloat = 0.04
+    mean_entropy: bool = True
+    """Average the entropy over an action's dimensions. The sum lets the noise grow without end in many."""
     shortcut_weight: NonNegativeFloat = 0.5
     """The weight of imitating the shortcuts that the reward model picks; see online.shortcuts."""
     max_grad_norm: PositiveFloat = 0.5
@@ -73,10 +75,8 @@ class CloningConfig:
     """Gradient steps of cloning before PPO starts. With 0, inferred actions only set the action scale."""
     weight: NonNegativeFloat = 1.0
     """The cloning loss's first weight in PPO."""
-    half_life: PositiveFloat = 10_000
+    half_life: PositiveFloat = 20_000
     """The environment steps over which that weight halves."""
-    hindsight: Share = 0.0
-    """The share of cloned states that are given a later state of their episode as their goal."""
 
 
 @settings

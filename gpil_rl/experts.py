@@ -19,7 +19,8 @@ from gpil_rl.policy import ACTOR, Actions, Policy, PolicySpec
 from gpil_rl.ppo import Ppo
 from gpil_rl.simulator import Simulator
 
-PPO = PpoConfig(envs=128, rollout_steps=32, epochs=4, minibatches=4, lr=7e-4, discount=0.95, gae_lambda=0.9)
+PPO = PpoConfig(envs=128, rollout_steps=32, epochs=4, minibatches=4, lr=7e-4, gae_lambda=0.9, entropy=0.0)
+NETWORK = PolicyConfig(hidden=(128, 128), activation="tanh", scaling="standard")
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,13 @@ def hand_reward(rollout: Rollout, task_rewards: np.ndarray) -> np.ndarray:
 
 SCHEDULES = {
     "ant-reach": Schedule(
-        PolicyConfig(std=0.35, scaling="standard"),
+        replace(NETWORK, std=0.35),
         replace(PPO, epochs=6, lr=1e-3, discount=0.92, gae_lambda=0.85),
         (1_000_000, 700_000),
         ant_reward,
         expert_view,
     ),
-    "hand-rotate": Schedule(
-        PolicyConfig(std=0.6, scaling="standard"), PPO, (1_500_000, 200_000), hand_reward
-    ),
+    "hand-rotate": Schedule(replace(NETWORK, std=0.6), PPO, (1_500_000, 200_000), hand_reward),
 }
 
 

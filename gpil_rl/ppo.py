@@ -115,7 +115,7 @@ class Ppo:
             errors = torch.max(errors, (clipped - returns).square())
         loss = torch.sub(errors * (0.5 * config.value_weight), surrogate).mean()
         if config.entropy:
-            loss = loss - config.entropy * entropy
+            loss = loss - config.entropy / (actions[0].numel() if config.mean_entropy else 1) * entropy
         return loss, {"value_loss": errors, "surrogate": surrogate, "entropy": entropy}
 
     def _inputs(self, rows: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ EPOCHS = 8
 
 @pytest.fixture
 def data(point):
-    config = DemoConfig(batch_size=63, validation=0.25, hindsight=0.0)
+    config = DemoConfig(batch_size=63, validation=0.25)
     return DemoDataModule(build_dataset(point, episodes=120).id, config)
 
 
