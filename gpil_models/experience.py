@@ -6,12 +6,13 @@ from gpil_models.goals import GoalRule
 from gpil_models.rollouts import Rollout
 
 MOST_BYTES = 2**30
+REDRAWS = 5
 
 
 class Experience:
     """A ring of states and the actions taken in them. `to_end` counts the steps to their episode's last."""
 
-    STATE = ("rows", "actions", "to_end", "at_goal", "written", "unfinished")
+    STATE = ("rows", "actions", "to_end", "at_goal", "past_goal", "written", "unfinished")
 
     def __init__(self, capacity: int, blank: np.ndarray, goal: GoalRule | None) -> None:
         self.capacity = capacity = min(capacity, MOST_BYTES // blank.nbytes)
@@ -20,6 +21,7 @@ class Experience:
         self.actions = np.zeros(0)  # shaped by the first episode
         self.to_end = np.zeros(capacity, np.int32)
         self.at_goal = np.zeros(capacity, bool)
+        self.past_goal = np.zeros(capacity, bool)  # whether the episode had reached its goal before
         self.written = 0
         # For each running episode: its states, which are at the goal, and the actions into them.
         self.unfinished: dict[int, list[np.ndarray]] = {}
@@ -61,10 +63,16 @@ class Experience:
         slots = np.arange(self.written, self.written + len(rows)) % self.capacity
         self.rows[slots], self.at_goal[slots], self.to_end[slots] = rows, flags, np.arange(len(rows))[::-1]
         self.actions[slots[:-1]] = actions[1:]
+        self.past_goal[slots] = flags.cumsum() > flags
         self.written += len(rows)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.integers(len(self), size=count)
+        """Random states, with a few redraws for those past the goal, where a good policy only idles."""
+        index = rng.integers(len(self), size=count)
+        for _ in range(REDRAWS):
+            idle = np.flatnonzero(self.past_goal[index])
+            index[idle] = rng.integers(len(self), size=len(idle))
+        return index
 
     def stretches(
         self, index: np.ndarray, lookahead: int, hindsight: float, stitching: float, rng: np.random.Generator

@@ -84,7 +84,7 @@ class RolloutDataModule(RoundDataModule):
             return {}
         if config.labels == "zero":
             # The paper's rule: no learner state is any number of steps from the goal.
-            rows = experience.rows[experience.sample(count, self.rng)]
+            rows = experience.rows[self.rng.integers(len(experience), size=count)]
             agent = {"agent_obs": rows, "agent_steps": np.full(count, np.inf, np.float32)}
         else:
             agent = self._stretches(experience.sample(count, self.rng), config.lookahead)
