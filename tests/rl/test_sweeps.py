@@ -188,7 +188,7 @@ def cluster(tmp_path):
         Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
         Path(home, "sitecustomize.py").write_text(ASSASSIN)
         client = os.environ | {"HOME": home, "RAY_TMPDIR": home, "RAY_USAGE_STATS_ENABLED": "0"}
-        client |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        client |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_worker_niceness": "0"}
         own = {"MINARI_DATASETS_PATH": f"{home}/none", "TMPDIR": home, "PYTHONPATH": home}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         variables = client | own | {"KILLED": str(tmp_path / "killed")}
