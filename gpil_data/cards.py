@@ -78,7 +78,7 @@ def draw_coverage(info: DatasetInfo, path: Path) -> None:
     )
     everywhere = env.start_and_goal(env.reset(seed=0)[0])
     shown = env.start_and_goal(np.stack([episode.observations[0] for episode in read_episodes(info.id)]))
-    figure = Figure(figsize=(6, 3.3), layout="constrained")
+    figure = Figure(figsize=(6, 3.7), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for axes, title, full, demos in zip(panels, ("Starts", "Goals"), everywhere, shown, strict=True):
         axes.scatter(*full.T, s=30, color="0.82", linewidths=0, label="hardest level")

@@ -1,13 +1,18 @@
 """A method gets only the signals it declares, and one seed gives one result."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import toy
 
-from gpil_data import Episode, GpilError
+from gpil_data import Episode, GpilError, build_dataset, load_demos
+from gpil_models.experience import Experience
+from gpil_models.goals import infer_goal
 from gpil_rl import TrainConfig, train
+from gpil_rl.environments import make_env
+from gpil_rl.simulator import Simulator
 
 TINY = (
     *("policy.hidden=[8]", "proximity.hidden=[8]", "cloning.hidden=[8]", "eval_episodes=2"),
@@ -68,3 +73,15 @@ def test_a_method_that_needs_actions_refuses_a_dataset_without_them(point, metho
 def test_no_setting_hands_actions_to_a_method_without_them(point, change):
     with pytest.raises(GpilError, match="not given the expert's actions"):
         train(TrainConfig(task=point, method="gaifo-s", set=(change,)))
+
+
+@pytest.mark.parametrize("task", ["maze2d", "ant-reach"])
+def test_the_flag_adds_nothing_to_the_inferred_test_where_episodes_never_end_early(task):
+    demos = load_demos(build_dataset(task, episodes=20).id)
+    experience = Experience(10, demos.rows[0], infer_goal(demos.rows, demos.lengths))
+    env = make_env(task, 8, success_signal=True)
+    simulator = Simulator(env, demos.layout, seed=0, reveal_success=True)
+    rollout = simulator.collect(env.expert(np.random.default_rng(0)), env.horizon)
+    arrivals = experience.arrivals(rollout)
+    assert arrivals.any() and not rollout.terminated.any()
+    assert np.array_equal(arrivals, experience.arrivals(replace(rollout, success=None)))
