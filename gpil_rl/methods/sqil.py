@@ -26,8 +26,6 @@ class Sqil(Replaying):
         }
         own = self.replay.sample(size, self.rng)
         rewards = np.repeat(np.array([1, 0], np.float32), size)
-        # The expert stays at its goal and goes on earning. Otherwise a demo's first state is worth the most.
-        rewards[:size][expert["terminated"]] = 1 / max(1 - self.config.discount, 1e-3)
         return {"rewards": rewards, **{name: np.concatenate([expert[name], own[name]]) for name in expert}}
 
 
