@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from gpil_data.layout import Layout, Part
+from gpil_models.bfloat import mixed_precision
 from gpil_models.goals import GoalRule
-from gpil_models.networks import MemberLinear, Standardiser, initialise_orthogonally, mixed_precision
+from gpil_models.networks import MemberLinear, Standardiser, initialise_orthogonally
 
 Scaling = Literal["raw", "standard", "floored"]
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gpil_data.errors import GpilError
+from gpil_models import bfloat
 from gpil_models.config import Activation
 
 
@@ -32,6 +33,7 @@ def tanh(x: Tensor) -> Tensor:
     return NumpyTanh.apply(x) if large else x.tanh()
 
 
+WORTH_ROUNDING = 2**23  # multiplications per pass
 ACTIVATIONS = {"tanh": tanh, "relu": torch.relu, "silu": nn.functional.silu}
 
 
@@ -60,11 +62,21 @@ class MemberMlp(nn.Module):
         self.layers = [MemberLinear(members, *pair) for pair in pairwise(sizes)]
         for index, layer in enumerate(self.layers):
             self.add_module(f"layer{index}", layer)
-        self.activation = ACTIVATIONS[activation]
+        self.activation, self.members = activation, members
+        self.products = sum(inputs * outputs for inputs, outputs in pairwise(sizes))  # per row and member
 
-    def forward(self, x: Tensor, member: int | None = None) -> Tensor:
+    def forward(self, x: Tensor, member: int | None = None, rough: bool = False) -> Tensor:
+        """Shaped as in `MemberLinear`. `rough` allows bfloat16, and so errors of about 0.5%, where it pays."""
+        members = self.members if member is None else 1
+        large = members * x.shape[-2] * self.products >= WORTH_ROUNDING
+        if rough and large and bfloat.SUPPORTED and x.is_cpu and self.activation != "silu":
+            parameters = [each for layer in self.layers for each in (layer.weight, layer.bias)]
+            if members < self.members:
+                parameters = [each[member, None] for each in parameters]
+            outputs = bfloat.RoughPerceptrons.apply(x.expand(members, -1, -1), self.activation, *parameters)
+            return outputs if member is None else outputs[0]
         for layer in self.layers[:-1]:
-            x = self.activation(layer.forward(x, member))
+            x = ACTIVATIONS[self.activation](layer.forward(x, member))
         return self.layers[-1].forward(x, member)
 
 
@@ -113,13 +125,6 @@ class Standardiser(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) / self.std).clamp(-10, 10)
-
-
-def mixed_precision(enabled: bool = True) -> torch.autocast:
-    """Matrix products in bfloat16, if the processor has instructions for it. That halves their time."""
-    return torch.autocast(
-        "cpu", enabled=enabled and torch.cpu._is_avx512_bf16_supported(), cache_enabled=False
-    )
 
 
 def finite(loss: float, name: str) -> float:

@@ -13,7 +13,7 @@ from gpil_data.layout import Observations
 from gpil_models.config import ProximityConfig
 from gpil_models.demo_data import Batch, DemoProfile
 from gpil_models.encoders import Encoder
-from gpil_models.networks import MemberMlp, adam, mixed_precision
+from gpil_models.networks import MemberMlp, adam
 from gpil_models.reward_model import RewardModel
 from gpil_models.rollouts import Rollout
 
@@ -83,8 +83,7 @@ class ProximityEnsemble(RewardModel):
     def forward(self, rows: Tensor, rough: bool = False) -> Tensor:
         """Each member's unclipped prediction, `[K, B]`. Rewards are small differences, and never `rough`."""
         features = self.encoder.forward(rows)
-        with mixed_precision(rough and self.config.mixed_precision):
-            return self.members.forward(features)[..., 0].float()
+        return self.members.forward(features, rough=rough and self.config.mixed_precision)[..., 0]
 
     def label(self, steps: Tensor, then: Tensor | None = None) -> Tensor:
         """The proximity of a state that lies `steps` before the goal, or before one with proximity `then`."""

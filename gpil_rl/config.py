@@ -29,6 +29,8 @@ class PolicyConfig:
     """Gain of the last layer's orthogonal initialisation, for continuous actions."""
     std: PositiveFloat = 0.5
     """Initial exploration noise, in units of the action scale."""
+    mixed_precision: bool = True
+    """Fit in bfloat16 on processors that have instructions for it, unless inputs are raw. Acting never does."""
 
 
 @settings

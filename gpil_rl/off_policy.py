@@ -36,11 +36,13 @@ class Critics(nn.Module):
         self.encoder = Encoder(spec.layout, spec.config.scaling) if policy.encoder.learns else policy.encoder
         sizes = [self.encoder.size + spec.actions.size, *spec.config.hidden, 1]
         self.members = MemberMlp(members, sizes, spec.config.activation)
+        self.rough = policy.rough
         self.to(policy.centre.device)
 
     def forward(self, rows: Tensor, unscaled: Tensor) -> Tensor:
         """`[K, B]`"""
-        return self.members.forward(torch.cat([self.encoder.forward(rows), unscaled], dim=1))[..., 0]
+        inputs = torch.cat([self.encoder.forward(rows), unscaled], dim=1)
+        return self.members.forward(inputs, rough=self.rough)[..., 0]
 
 
 class Target(nn.Module):
@@ -131,7 +133,7 @@ class Sac(ActorCritic):
 
     def sample(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Actions in ±1, and their log-probabilities."""
-        mean, log_std = self.policy.networks(self.policy.encoder(rows)).unbind()
+        mean, log_std = self.policy.networks(self.policy.encoder(rows), rough=self.policy.rough).unbind()
         log_std = log_std.clamp(-10, 2)
         noise = self.policy.tensor(self.generator.standard_normal(mean.shape, dtype=np.float32))
         actions = (mean + log_std.exp() * noise).tanh()

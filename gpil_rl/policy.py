@@ -88,6 +88,7 @@ class Policy(nn.Module):
         super().__init__()
         self.spec, self.discrete = spec, spec.actions.discrete
         config, size = spec.config, spec.actions.size
+        self.rough = config.mixed_precision and config.scaling != "raw"  # eight bits would blur raw positions
         self.encoder = Encoder(spec.layout, config.scaling, spec.goal)
         self.networks = MemberMlp(2, [self.encoder.size, *config.hidden, size], config.activation)
         self.log_std = nn.Parameter(torch.full((size,), math.log(config.std)))
@@ -108,11 +109,11 @@ class Policy(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The actor's outputs `[B, A]` and the values `[B]`, from the encoder's features."""
-        outputs, values = self.networks.forward(features).unbind()
+        outputs, values = self.networks.forward(features, rough=self.rough).unbind()
         return outputs, values[:, 0]
 
-    def actor(self, rows: Tensor) -> Tensor:
-        return self.networks.forward(self.encoder.forward(rows), ACTOR)
+    def actor(self, rows: Tensor, exact: bool = False) -> Tensor:
+        return self.networks.forward(self.encoder.forward(rows), ACTOR, self.rough and not exact)
 
     def unscaled(self, actions: Tensor) -> Tensor:
         """Actions in the units of the actor's outputs."""
@@ -136,7 +137,7 @@ class Policy(nn.Module):
     @torch.inference_mode()
     def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """Sample actions with `rng`, or without it take the likeliest."""
-        outputs = self.actor(self.tensor(rows))
+        outputs = self.actor(self.tensor(rows), exact=True)
         if self.discrete:
             logits = outputs.cpu().numpy()
             return (logits if rng is None else logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
