@@ -39,7 +39,7 @@ class RoughPerceptrons(torch.autograd.Function):
         for weight, bias in zip(weights[:-1], parameters[1::2], strict=False):
             values.append(activate(torch.baddbmm(bias.bfloat16(), values[-1], weight), activation))
         ctx.weights, ctx.values, ctx.activation = weights, values, activation
-        # Eight bits are too few for a large value. Products are summed in float32, so a second one finds the rest.
+        # Eight bits are too few for a large value. Sums run in float32, so a second product finds the rest.
         rounded = torch.bmm(values[-1], weights[-1])
         return parameters[-1] + rounded + torch.baddbmm(rounded, values[-1], weights[-1], beta=-1)
 
@@ -49,7 +49,10 @@ class RoughPerceptrons(torch.autograd.Function):
         grad, found = grad.bfloat16(), []
         for layer in reversed(range(len(ctx.weights))):
             if for_weights:
-                found += [grad.sum(dim=1, keepdim=True).float(), torch.bmm(ctx.values[layer].mT, grad).float()]
+                found += [
+                    grad.sum(dim=1, keepdim=True).float(),
+                    torch.bmm(ctx.values[layer].mT, grad).float(),
+                ]
             if layer or for_input:
                 grad = torch.bmm(grad, ctx.weights[layer].mT)
             if layer:

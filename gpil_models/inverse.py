@@ -25,6 +25,10 @@ class InverseDynamics(nn.Module):
         if isinstance(self.change, Standardiser):
             self.change.update(next_rows - rows)
 
+    def inputs_used(self) -> Tensor:
+        """The group lasso: the summed lengths of the weights that leave each input."""
+        return self.network.layers[0].weight.norm(dim=2).sum()
+
     def forward(self, rows: Tensor, next_rows: Tensor) -> Tensor:
         """`[B, A]`: actions in units of the action range, or logits."""
         change = self.change.forward(next_rows.float() - rows.float())

@@ -34,6 +34,7 @@ def tanh(x: Tensor) -> Tensor:
 
 
 WORTH_ROUNDING = 2**23  # multiplications per pass
+ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 ACTIVATIONS = {"tanh": tanh, "relu": torch.relu, "silu": nn.functional.silu}
 
 
@@ -66,11 +67,11 @@ class MemberMlp(nn.Module):
         self.products = sum(inputs * outputs for inputs, outputs in pairwise(sizes))  # per row and member
 
     def forward(self, x: Tensor, member: int | None = None, rough: bool = False) -> Tensor:
-        """Shaped as in `MemberLinear`. `rough` allows bfloat16, and so errors of about 0.5%, where it pays."""
+        """Shaped as in `MemberLinear`. `rough` allows bfloat16 where it pays, and errors of about 0.5%."""
         members = self.members if member is None else 1
         large = members * x.shape[-2] * self.products >= WORTH_ROUNDING
         if rough and large and bfloat.SUPPORTED and x.is_cpu and self.activation != "silu":
-            parameters = [each for layer in self.layers for each in (layer.weight, layer.bias)]
+            parameters: list[Tensor] = [each for layer in self.layers for each in (layer.weight, layer.bias)]
             if members < self.members:
                 parameters = [each[member, None] for each in parameters]
             outputs = bfloat.RoughPerceptrons.apply(x.expand(members, -1, -1), self.activation, *parameters)
@@ -139,13 +140,28 @@ def adam(parameters: Sequence[Tensor] | nn.Module, lr: float, eps: float = 1e-8)
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor, max_norm: float | None = None) -> None:
-    """One gradient step."""
-    parameters = optimizer.param_groups[0]["params"]
-    for parameter in parameters:
-        parameter.grad = None
-    loss.backward()
-    if max_norm is not None:
-        grads = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
-        torch._foreach_mul_(grads, (max_norm / (norm + 1e-6)).clamp(max=1))
-    optimizer.step()
+    """One step of an `adam`. It calls the kernel itself, since `step` costs more than the kernel does."""
+    group = optimizer.param_groups[0]
+    found = zip(group["params"], torch.autograd.grad(loss, group["params"], allow_unused=True), strict=True)
+    pairs = [(parameter, grad.contiguous()) for parameter, grad in found if grad is not None]
+    parameters, grads = map(list, zip(*pairs, strict=True))
+    for each in parameters:
+        if not optimizer.state[each]:
+            moments = {name: torch.zeros_like(each) for name in ("exp_avg", "exp_avg_sq")}
+            optimizer.state[each] = {"step": each.new_zeros(()), **moments}
+    steps, means, squares = ([optimizer.state[each][name] for each in parameters] for name in ADAM_STATE)
+    with torch.no_grad():
+        if max_norm is not None:
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
+            torch._foreach_mul_(grads, (max_norm / (norm + 1e-6)).clamp(max=1))
+        torch._foreach_add_(steps, 1)
+        beta1, beta2 = group["betas"]
+        fixed = {"weight_decay": 0, "amsgrad": False, "maximize": False}
+        options: dict[str, Any] = {
+            "lr": group["lr"],
+            "eps": group["eps"],
+            "beta1": beta1,
+            "beta2": beta2,
+            **fixed,
+        }
+        torch._fused_adam_(parameters, grads, means, squares, [], steps, **options)

@@ -12,7 +12,7 @@ from gpil_data.files import replacing
 from gpil_models.encoders import UserEncoder
 from gpil_models.proximity import ProximityEnsemble
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 REWARD_FILE = "reward.safetensors"
 
 

@@ -23,7 +23,7 @@ def explorer(actions: Actions, count: int, rng: np.random.Generator) -> Callable
     if actions.discrete:
         return lambda rows: actions.random(count, rng)
     centre, _ = actions.centre_and_reach()
-    size = np.exp(rng.uniform(np.log(0.05), np.log(2), held.shape)).clip(max=1)
+    size = np.exp(rng.uniform(np.log(0.01), np.log(2), held.shape)).clip(max=1)
 
     def act(rows: np.ndarray) -> np.ndarray:
         redrawn = rng.random(held.shape) < np.linspace(0.2, 1, count)[:, None]
@@ -69,7 +69,9 @@ class ActionGuesser:
             if self.actions.discrete:
                 loss = nn.functional.cross_entropy(guess, taken)
             else:
-                loss = nn.functional.smooth_l1_loss(guess, (taken - self.centre) / self.reach, beta=0.05)
+                loss = nn.functional.smooth_l1_loss(guess, (taken - self.centre) / self.reach, beta=0.02)
+            if self.config.sparsity:
+                loss = loss + self.config.sparsity / self.actions.size * self.model.inputs_used()
             descend(self.optimizer, loss)
 
     @torch.no_grad()

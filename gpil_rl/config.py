@@ -30,7 +30,7 @@ class PolicyConfig:
     std: PositiveFloat = 0.5
     """Initial exploration noise, in units of the action scale."""
     mixed_precision: bool = True
-    """Fit in bfloat16 on processors that have instructions for it, unless inputs are raw. Acting never does."""
+    """Fit in bfloat16 on processors that have instructions for it, unless the inputs are raw."""
 
 
 @settings
@@ -73,6 +73,8 @@ class CloningConfig:
     buffer: PositiveInt = 50_000
     batch_size: PositiveInt = 256
     lr: PositiveFloat = 2e-3
+    sparsity: NonNegativeFloat = 0.03
+    """What the inverse model pays for each input that it uses. Few inputs carry over better to the demos."""
     clone_updates: NonNegativeInt = 1000
     """Gradient steps of cloning before PPO starts. With 0, inferred actions only set the action scale."""
     weight: NonNegativeFloat = 1.0
@@ -115,6 +117,8 @@ class OffPolicyConfig:
     target_every: PositiveInt = 2
     temperature: PositiveFloat = 0.1
     """SAC's first temperature, or soft Q-learning's fixed one."""
+    absorbing: bool = True
+    """SQIL's demos go on earning once they end. If false, undoing progress earns more than finishing."""
     noise: NonNegativeFloat = 0.2
     """DDPG's exploration noise."""
     random_actions: Share = 0.3

@@ -75,15 +75,26 @@ def train_expert(task: str, out: Path, seed: int = 0) -> None:
     np.savez_compressed(out, allow_pickle=False, **actor_arrays(policy))
 
 
-def improve(ppo: Ppo, simulator: Simulator, schedule: Schedule, progress: float) -> None:
-    policy, rewards = ppo.policy, []
+def collect_rewarded(
+    simulator: Simulator, act: Callable[[np.ndarray], np.ndarray], steps: int
+) -> tuple[Rollout, np.ndarray]:
+    """A rollout and the task's own `[T, N]` rewards, which no imitation method may see."""
+    rewards = []
 
-    def act(rows: np.ndarray) -> np.ndarray:
+    def noting(rows: np.ndarray) -> np.ndarray:
         rewards.append(simulator.monitor.last_rewards)  # of the step before this one
-        return policy.act(schedule.view(rows), ppo.rng)
+        return act(rows)
 
-    rollout = simulator.collect(act, PPO.rollout_steps)
-    earned = schedule.reward(rollout, np.stack([*rewards[1:], simulator.monitor.last_rewards]))
+    rollout = simulator.collect(noting, steps)
+    return rollout, np.stack([*rewards[1:], simulator.monitor.last_rewards])
+
+
+def improve(ppo: Ppo, simulator: Simulator, schedule: Schedule, progress: float) -> None:
+    policy = ppo.policy
+    rollout, task_rewards = collect_rewarded(
+        simulator, lambda rows: policy.act(schedule.view(rows), ppo.rng), PPO.rollout_steps
+    )
+    earned = schedule.reward(rollout, task_rewards)
     rollout = replace(rollout, obs=schedule.view(rollout.obs), next_obs=schedule.view(rollout.next_obs))
     ppo.update(rollout, earned, progress)
     policy.encoder.observe(policy.tensor(rollout.obs[rollout.valid]))

@@ -1,10 +1,14 @@
 """The on-policy learner that a reward model streams from."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
 
 from gpil_data.errors import GpilError
+from gpil_data.tasks.base import Task
 from gpil_models.demo_data import DemoDataModule
 from gpil_models.networks import adam
 from gpil_models.rollouts import Rollout, Shortcuts
@@ -66,6 +70,16 @@ class Learner:
             self._warm_up()
         steps = min(self.ppo.config.rollout_steps, self.simulator.steps_left(self.steps))
         return self.simulator.collect(lambda rows: self.policy.act(rows, self.rng), steps)
+
+    def start_collecting(self) -> Callable[[], Rollout]:
+        """Any thread gives the same rollout. A user's simulator may be bound to this one, so it waits."""
+        env = self.simulator.env
+        if not isinstance(env, Task) or env.threads == 1 or self.simulator.steps == 0:
+            return self.collect
+        pool = ThreadPoolExecutor(1)
+        collecting = pool.submit(self.collect)
+        pool.shutdown(wait=False)
+        return collecting.result
 
     def learn(
         self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None = None

@@ -78,6 +78,8 @@ class SoftQ:
         config = self.config
         self.optimizer.param_groups[0]["lr"] = config.critic_lr * lr_share
         next_values = config.temperature * self.target.network.actor(batch.next_obs).logsumexp(dim=1)  # type: ignore[operator]
+        if config.absorbing:  # which earns the most entropy too
+            next_values = next_values - config.temperature * math.log(self.policy.spec.actions.size)
         values = config.temperature * self.policy.actor(batch.obs).gather(1, batch.actions[:, None])[:, 0]
         loss = (values - batch.targets(next_values, config.discount)).square().mean()
         descend(self.optimizer, loss)

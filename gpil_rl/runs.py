@@ -18,11 +18,18 @@ from gpil_data.files import replacing
 from gpil_data.store import LIBRARIES, DatasetInfo
 from gpil_rl.config import Recipe
 from gpil_rl.metrics import METRICS
-from gpil_rl.presets import RECIPE
+from gpil_rl.presets import RECIPE, merged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG, RESULT, CHECKPOINT, LOCK = "config.json", "result.json", "checkpoint.pt", ".lock"
 SWEEP = "sweep.json"  # in the folder above a sweep's runs
+# The settings that version 1 lacks, as its runs behaved.
+VERSION_1 = {
+    "policy": {"mixed_precision": False},
+    "online": {"overlap": False},
+    "cloning": {"sparsity": 0.0},
+    "off_policy": {"absorbing": False},
+}
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -41,6 +48,11 @@ def read_json(path: Path) -> dict[str, Any]:
     if newer:
         raise GpilError(f"{path} was written by a newer gpil; upgrade to open it")
     return content
+
+
+def stored_recipe(config: dict[str, Any]) -> dict[str, Any]:
+    """The settings in a config.json of any version."""
+    return merged(VERSION_1, config["recipe"]) if config["format_version"] == 1 else config["recipe"]
 
 
 def listed_cells(folder: Path) -> dict[str, dict[str, Any]]:

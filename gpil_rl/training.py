@@ -101,7 +101,7 @@ def archiving(simulator: Simulator, folder: Path) -> Iterator[None]:
 def resumed(plan: Plan, folder: Path) -> Plan:
     """The plan with the folder's own recipe, once it is clear that both are the same run."""
     stored = {"archive": False} | runs.read_json(folder / runs.CONFIG)
-    recipe = RECIPE.validate_python(stored["recipe"])
+    recipe = RECIPE.validate_python(runs.stored_recipe(stored))
     asked = plan.identity() | {"dataset_hash": plan.dataset.details.get("content_hash")}
     asked |= {"steps": plan.config.steps or recipe.steps, "archive": plan.config.archive}
     for name, value in asked.items():

@@ -17,6 +17,7 @@ from gpil_rl import load_policy, runs
 from gpil_rl.cli import main
 from gpil_rl.evaluation import evaluate_run
 from gpil_rl.metrics import read_metrics
+from gpil_rl.presets import RECIPE
 from gpil_rl.report.kept import read_kept
 from gpil_rl.report.records import find_runs
 
@@ -69,3 +70,10 @@ def test_a_paused_run_goes_on_from_its_checkpoint(recorded):
     assert after[: len(before)] == before and len(before) < len(after) < 2 * len(before)
     steps = runs.read_json(folder / runs.CONFIG)["recipe"]["steps"]
     assert runs.read_json(folder / runs.RESULT)["env_steps"] == after[-1]["env_steps"] == steps
+
+
+def test_a_version_1_run_does_not_take_up_the_settings_that_came_later():
+    recipe = RECIPE.validate_python(runs.stored_recipe(runs.read_json(FIXTURES / "v1/paused" / runs.CONFIG)))
+    later = recipe.policy.mixed_precision, recipe.online.overlap, recipe.cloning.sparsity
+    assert not any((*later, recipe.off_policy.absorbing))
+    assert recipe.policy.hidden == (8,)

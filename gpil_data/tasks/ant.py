@@ -22,7 +22,7 @@ def ant_model(reduced: bool) -> mujoco.MjModel:
     spec.option.timestep = 0.02
     if reduced:
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
-        spec.option.timestep, spec.option.tolerance = 0.01, 1e-4
+        spec.option.tolerance = 1e-4
         spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
     marker = spec.worldbody.add_body(name="marker", pos=[0, 0, MARKER_RADIUS])
     marker.add_freejoint()
@@ -71,7 +71,7 @@ class AntReach(Task):
 
     def _advance(self, actions: np.ndarray) -> None:
         self.physics.ctrl[:] = actions
-        self.physics.advance(10 if self.reduced else 5, np.flatnonzero(~self.idle))
+        self.physics.advance(5, np.flatnonzero(~self.idle))
         np.clip(self.physics.cfrc_ext.reshape(self.num_envs, -1), -1, 1, out=self.contacts)
 
     def _observe(self) -> np.ndarray:

@@ -26,6 +26,9 @@ class Sqil(Replaying):
         }
         own = self.replay.sample(size, self.rng)
         rewards = np.repeat(np.array([1, 0], np.float32), size)
+        if self.config.absorbing:  # less 1, an ending is worth as much as the demos' reward for ever
+            rewards -= 1
+            own["terminated"][:] = False
         return {"rewards": rewards, **{name: np.concatenate([expert[name], own[name]]) for name in expert}}
 
 

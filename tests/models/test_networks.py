@@ -1,7 +1,11 @@
+import copy
+
 import numpy as np
+import pytest
 import torch
 
-from gpil_models.networks import MemberMlp, Standardiser, tanh
+from gpil_models import bfloat, networks
+from gpil_models.networks import MemberMlp, Standardiser, adam, descend, tanh
 
 
 def test_members_run_together_as_they_do_alone():
@@ -23,3 +27,38 @@ def test_statistics_do_not_depend_on_the_batches():
     for batch in x.split([1, 30, 19]):
         standardiser.update(batch)
     torch.testing.assert_close(standardiser(x), (x - x.mean(dim=0)) / x.std(dim=0, correction=0))
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize("member", [None, 1])
+def test_bfloat16_gives_nearly_the_same_outputs_and_gradients(activation, member, monkeypatch):
+    monkeypatch.setattr(bfloat, "SUPPORTED", True)
+    monkeypatch.setattr(networks, "WORTH_ROUNDING", 0)
+    torch.manual_seed(0)
+    network, x = MemberMlp(2, [6, 32, 32, 3], activation), torch.randn(64, 6, requires_grad=True)
+
+    def results(rough):
+        y = network(x, member, rough)
+        return y, *torch.autograd.grad(y.square().sum(), [x, *network.parameters()])
+
+    for exact, rough in zip(results(False), results(True), strict=True):
+        assert 0 < (rough - exact).norm(p=1) < 0.05 * exact.norm(p=1)  # a few ReLUs switch
+
+
+def test_bfloat16_keeps_the_last_digits_of_a_large_output():
+    weight, bias = torch.tensor([[[512.0], [1.0]]]), torch.tensor([[[0.125]]])
+    assert bfloat.RoughPerceptrons.apply(torch.tensor([[[1, 0.5]]]), "relu", weight, bias).item() == 512.625
+
+
+def test_a_step_is_torchs_adam_with_clipping():
+    ours, x = MemberMlp(2, [4, 8, 2], "tanh"), torch.randn(5, 4)
+    theirs = copy.deepcopy(ours)
+    own, stock = adam(ours, 0.1, eps=1e-2), torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-2)
+    for _ in range(3):
+        descend(own, ours(x).square().sum(), max_norm=0.5)
+        stock.zero_grad()
+        theirs(x).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        stock.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    torch.testing.assert_close(own.state_dict()["state"], stock.state_dict()["state"])

@@ -131,7 +131,7 @@ def flip_a_bit(path):
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "is damaged"),
         (flip_a_bit, "is damaged"),
         (lambda path: torch.save({"format_version": 1, "state": Payload()}, path), "more than tensors"),
-        (lambda path: torch.save({"format_version": 2, "state": {}}, path), "a newer gpil"),
+        (lambda path: torch.save({"format_version": 99, "state": {}}, path), "a newer gpil"),
         (lambda path: torch.save({"format_version": 1, "state": {"method": {}}}, path), "does not fit"),
     ],
 )

@@ -141,7 +141,7 @@ def test_a_report_loses_neither_kept_runs_nor_other_files(no_png, capsys):
     ("file", "content", "cause"),
     [
         ("result.json", "{", "result.json is damaged"),
-        ("result.json", '{"format_version": 2}', "a newer gpil"),
+        ("result.json", '{"format_version": 99}', "a newer gpil"),
         ("result.json", '{"format_version": 1, "success_rate": 7}', "success_rate"),
         ("config.json", '{"format_version": 1, "recipe": 3}', "is damaged"),
         ("metrics.csv", "env_steps,success\n1,high", "metrics.csv is damaged"),

@@ -3,13 +3,14 @@
 import os
 import signal
 from pathlib import Path
+from threading import current_thread
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tiny import after_rounds, command, ctrl_c, outcome, run_until_killed
 
 from gpil_data import TASKS, build_dataset
-from gpil_rl import runs, training
+from gpil_rl import Learner, runs, training
 from gpil_rl.cli import main
 from gpil_rl.methods import replaying
 from gpil_rl.metrics import read_metrics
@@ -119,3 +120,14 @@ def test_resuming_a_finished_run_leaves_it_alone(demos):
     result = Path("run/result.json").read_bytes()
     assert main(command("point", demos, "run", "--resume")) == 0
     assert Path("run/result.json").read_bytes() == result
+
+
+def test_collecting_in_another_thread_changes_nothing(monkeypatch):
+    dataset, threads, collect = build_dataset("maze2d", episodes=3).id, [], Learner.collect
+    monkeypatch.setitem(TASKS, "maze2d", (*TASKS["maze2d"][:2], 13))
+    monkeypatch.setattr(Learner, "collect", lambda self: threads.append(current_thread()) or collect(self))
+    assert main(command("maze2d", dataset, "one")) == 0
+    assert set(threads) == {current_thread()}
+    assert main(command("maze2d", dataset, "two", "--threads", "2")) == 0
+    assert len(set(threads)) > 1
+    assert outcome("one") == outcome("two")
