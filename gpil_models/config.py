@@ -67,8 +67,6 @@ class OnlineConfig:
     """Learner states per step. As many demo states go with them."""
     buffer: PositiveInt = 200_000
     """How many of the learner's latest states are kept."""
-    overlap: bool = True
-    """Fit to the earlier rounds while this round's rollout is being collected, and not after it."""
     lookahead: PositiveFloat = 0.3
     """How far bootstrapped labels look ahead, as a share of the mean demo length."""
     hindsight: Share = 0.7

@@ -100,9 +100,8 @@ class AdversarialDataModule(RoundDataModule):
         super().__init__(source, max(1, min(len(demos.starts), round_steps) // model.config.batch_size), seed)
         self.demos, self.model = demos, model
 
-    def start_round(self) -> dict[str, np.ndarray]:
-        self.rollout = self.source.collect()
-        model, transitions = self.model, self.rollout.transitions()
+    def draw(self, rollout: Rollout) -> dict[str, np.ndarray]:
+        model, transitions = self.model, rollout.transitions()
         available = len(transitions[0]), len(self.demos.starts)
         count = min(self.updates * model.config.batch_size, *available)
         if count < self.updates:

@@ -25,6 +25,7 @@ class RewardModel(pl.LightningModule):
     STATE = ("optimizer", "last_loss")
     optimizer: torch.optim.Optimizer
     last_loss: float | None = None
+    logs = True  # a fit with no logger and no callback that reads metrics saves time without them
 
     def loss(self, batch: Batch) -> Tensor:
         raise NotImplementedError
@@ -45,7 +46,8 @@ class RewardModel(pl.LightningModule):
         loss = self.loss(batch)
         self.last_loss = finite(loss.item(), "the reward model's loss")
         # Logging costs a third of a step, so only the steps that a logger will write are logged.
-        if self.trainer.is_last_batch or (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+        due = self.trainer.is_last_batch or (self.global_step + 1) % self.trainer.log_every_n_steps == 0  # type: ignore[attr-defined]
+        if due and self.logs:
             self.log("train_loss", self.last_loss, prog_bar=True)
         return loss
 
@@ -55,7 +57,8 @@ class RewardModel(pl.LightningModule):
             data.finish_round(self)
             if self.last_loss is not None:
                 data.metrics["reward_loss"] = self.last_loss
-            self.log_dict(data.metrics, on_step=False, on_epoch=True, batch_size=1)
+            if self.logs:
+                self.log_dict(data.metrics, on_step=False, on_epoch=True, batch_size=1)
             self.trainer.should_stop |= data.source.finished
 
     @torch.no_grad()

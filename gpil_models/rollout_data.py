@@ -1,6 +1,6 @@
 """The online phase as Lightning data: one epoch is one round of collecting, fitting and learning."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from gpil_models.config import OnlineConfig
 from gpil_models.demo_data import Batch, DemoDataModule, Stream
 from gpil_models.experience import Experience
-from gpil_models.rollouts import OverlappingSource, Rollout, RolloutSource, Shortcuts
+from gpil_models.rollouts import Rollout, RolloutSource, Shortcuts
 
 if TYPE_CHECKING:
     from gpil_models.reward_model import RewardModel
@@ -19,9 +19,9 @@ CANDIDATES = 4  # stretches that are compared for each shortcut that is kept
 
 
 class RoundDataModule(pl.LightningDataModule):
-    """Serves a round's `updates` batches as one epoch. The model calls `finish_round` after the last of them.
+    """Collects a rollout at the start of each epoch and serves `updates` batches that are drawn after it.
 
-    An empty batch means that there is nothing to fit.
+    The model calls `finish_round` after the last of them. An empty batch means that there is nothing to fit.
     """
 
     rollout: Rollout
@@ -32,13 +32,17 @@ class RoundDataModule(pl.LightningDataModule):
         self.rng = np.random.default_rng(seed)
         self.metrics: dict[str, float] = {}
 
-    def start_round(self) -> dict[str, np.ndarray]:
-        """Collect `rollout`, and return all the samples of this round's batches, or nothing."""
+    def draw(self, rollout: Rollout) -> dict[str, np.ndarray]:
+        """All the samples of this round's batches, or nothing."""
         raise NotImplementedError
+
+    def shortcuts(self, model: Any) -> Shortcuts | None:
+        return None
 
     def train_dataloader(self) -> Stream:
         def batches() -> Iterator[Batch]:
-            drawn = self.start_round()
+            self.rollout = self.source.collect()
+            drawn = self.draw(self.rollout)
             pieces = {
                 name: torch.from_numpy(array).tensor_split(self.updates) for name, array in drawn.items()
             }
@@ -47,9 +51,9 @@ class RoundDataModule(pl.LightningDataModule):
 
         return Stream(max(1, self.updates), batches)
 
-    def finish_round(self, model: "RewardModel", shortcuts: Shortcuts | None = None) -> None:
+    def finish_round(self, model: "RewardModel") -> None:
         rewards = model.score(self.rollout)
-        learned = self.source.learn(self.rollout, rewards, shortcuts)
+        learned = self.source.learn(self.rollout, rewards, self.shortcuts(model))
         self.metrics = {"reward": float(rewards.mean()), **learned}
 
 
@@ -68,33 +72,15 @@ class RolloutDataModule(RoundDataModule):
         super().__init__(source, config.updates, seed)
         self.demos = demos
         self.experience = Experience(config.buffer, demos.demos.rows[0], demos.profile.goal)
-        self.awaited: Callable[[], Rollout] | None = None
 
     def calibration_rows(self) -> torch.Tensor:
         return self.demos.calibration_rows()
 
-    def start_round(self) -> dict[str, np.ndarray]:
-        if self.config.overlap and isinstance(self.source, OverlappingSource):
-            self.awaited = self.source.start_collecting()
-        else:
-            self._receive(self.source.collect())
-        return self._draw()
-
-    def finish_round(self, model: "RewardModel", shortcuts: Shortcuts | None = None) -> None:
-        shortcuts = self.shortcuts(model)
-        if self.awaited:
-            self._receive(self.awaited())
-            self.awaited = None
-        super().finish_round(model, shortcuts)
-
-    def _receive(self, rollout: Rollout) -> None:
-        self.rollout = rollout
-        if self.config.updates or self.config.shortcuts:
-            self.experience.add(rollout)
-
-    def _draw(self) -> dict[str, np.ndarray]:
+    def draw(self, rollout: Rollout) -> dict[str, np.ndarray]:
         config, experience = self.config, self.experience
         count = config.updates * config.batch_size
+        if count or config.shortcuts:
+            experience.add(rollout)
         if not count or len(experience) < min(count, experience.capacity):
             return {}
         if config.labels == "zero":
@@ -113,7 +99,11 @@ class RolloutDataModule(RoundDataModule):
         stretches = self._stretches(index, config.shortcut_lookahead)
         # An episode's last state has no action, and one at the goal has no way to go.
         usable = np.flatnonzero((experience.to_end[index] > 0) & (stretches["agent_steps"] > 0))
-        best = usable[np.argsort(-model.gains(stretches)[usable], kind="stable")[: len(usable) // CANDIDATES]]
+        count = len(usable) // CANDIDATES
+        count -= (
+            count % 64 if count > 64 else 0
+        )  # each new size of batch makes torch compile its kernels anew
+        best = usable[np.argsort(-model.gains(stretches)[usable], kind="stable")[:count]]
         return Shortcuts(stretches["agent_obs"][best], experience.actions[index[best]]) if len(best) else None
 
     def _stretches(self, index: np.ndarray, lookahead: float) -> dict[str, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 import numpy as np
 
@@ -58,11 +58,3 @@ class RolloutSource(Protocol):
 
     def learn(self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None) -> dict[str, float]:
         """Improve the policy on that rollout and its `[T, N]` rewards, and return metrics to log."""
-
-
-@runtime_checkable
-class OverlappingSource(Protocol):
-    """A source that can collect while the reward model is being fitted."""
-
-    def start_collecting(self) -> Callable[[], Rollout]:
-        """Returns a function that waits for the rollout."""

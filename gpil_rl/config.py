@@ -57,6 +57,8 @@ class PpoConfig:
     """If false, a timeout counts as terminal, as in the authors' code."""
     normalise_rewards: bool = True
     """Divide rewards by the running standard deviation of the discounted return."""
+    overlap: bool = True
+    """On the built-in tasks, collect the next rollout while learning from this one."""
 
 
 @settings

@@ -117,6 +117,7 @@ def fit_online(
 ) -> None:
     if data.source.finished:
         return
+    model.logs = False
     after_round = pl.callbacks.LambdaCallback(on_train_epoch_end=lambda *_: report(data.metrics))
     with quiet_trainer(device, max_epochs=-1, callbacks=[after_round]) as trainer:
         trainer.fit(model, data)

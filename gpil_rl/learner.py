@@ -1,18 +1,15 @@
 """The on-policy learner that a reward model streams from."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
 
 from gpil_data.errors import GpilError
-from gpil_data.tasks.base import Task
 from gpil_models.demo_data import DemoDataModule
 from gpil_models.networks import adam
 from gpil_models.rollouts import Rollout, Shortcuts
 from gpil_rl.cloning import ActionGuesser, clone_epoch, explorer, set_action_scale
+from gpil_rl.collecting import Collector
 from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig
 from gpil_rl.policy import Policy, PolicySpec
 from gpil_rl.ppo import Lessons, Ppo
@@ -30,7 +27,7 @@ class Learner:
         success_signal: whether rollouts carry the environment's success flag.
     """
 
-    STATE = ("simulator", "policy", "ppo", "guesser", "rng")
+    STATE = ("simulator", "policy", "ppo", "guesser", "rng", "collector")
 
     def __init__(
         self,
@@ -58,34 +55,25 @@ class Learner:
         explores = self.cloning.explore_steps > 0
         self.guesser = ActionGuesser(self.policy, demos.demos, self.cloning, self.rng) if explores else None
         self.clones = explores and self.cloning.clone_updates > 0
+        self.collector = Collector(self.simulator, self.policy, self.ppo.config, steps)
 
     @property
     def finished(self) -> bool:
-        return self.simulator.steps_left(self.steps) == 0
+        return self.collector.finished
 
     def collect(self) -> Rollout:
         if self.finished:
             raise GpilError(f"the learner has already spent its {self.steps} steps")
         if self.simulator.steps == 0:
             self._warm_up()
-        steps = min(self.ppo.config.rollout_steps, self.simulator.steps_left(self.steps))
-        return self.simulator.collect(lambda rows: self.policy.act(rows, self.rng), steps)
-
-    def start_collecting(self) -> Callable[[], Rollout]:
-        """Any thread gives the same rollout. A user's simulator may be bound to this one, so it waits."""
-        env = self.simulator.env
-        if not isinstance(env, Task) or env.threads == 1 or self.simulator.steps == 0:
-            return self.collect
-        pool = ThreadPoolExecutor(1)
-        collecting = pool.submit(self.collect)
-        pool.shutdown(wait=False)
-        return collecting.result
+        return self.collector.next(self.rng)
 
     def learn(
         self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None = None
     ) -> dict[str, float]:
         count, cloning, tensor = int(rollout.valid.sum()), self.cloning, self.policy.tensor
-        steps, lessons = self.simulator.steps - count, []
+        summary, acted = self.collector.summary, self.collector.log_probs
+        steps, lessons = summary["env_steps"] - count, []
         weight = cloning.weight * 0.5 ** (max(0, steps - cloning.explore_steps) / cloning.half_life)
         if self.guesser and self.clones and weight > 1e-2:
             self.guesser.fit(rollout, cloning.updates)
@@ -93,10 +81,11 @@ class Learner:
         if shortcuts:
             actions = tensor(self.simulator.actions.clip(shortcuts.actions))
             lessons.append(Lessons(tensor(shortcuts.obs), actions, self.ppo.config.shortcut_weight))
-        metrics = self.ppo.update(rollout, rewards, steps / self.steps, lessons) if count else {}
+        metrics = self.ppo.update(rollout, rewards, steps / self.steps, lessons, acted) if count else {}
         if not self.clones:  # new statistics would change what a cloned policy does
             self.policy.encoder.observe(self.policy.tensor(rollout.obs[rollout.valid]))
-        return self.simulator.summary() | metrics
+        self.collector.wait()
+        return summary | metrics
 
     def _warm_up(self) -> None:
         simulator, policy, cloning = self.simulator, self.policy, self.cloning

@@ -128,6 +128,11 @@ class Policy(nn.Module):
         misfit = (unscaled - outputs).square() @ (-2 * self.log_std).exp()
         return -0.5 * misfit - constant, constant + outputs.shape[1] / 2
 
+    @torch.no_grad()
+    def log_probs(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        outputs = self.actor(self.tensor(rows))
+        return self.log_prob_and_entropy(outputs, self.unscaled(self.tensor(actions)))[0].cpu().numpy()
+
     def imitation_losses(self, outputs: Tensor, unscaled: Tensor) -> Tensor:
         """`[B]`: cross-entropy, or the mean squared error in units of the action scale."""
         if self.discrete:

@@ -69,12 +69,21 @@ class Ppo:
         self.scaler = RewardScaler(envs, config.discount)
 
     def update(
-        self, rollout: Rollout, rewards: np.ndarray, progress: float, lessons: Sequence[Lessons] = ()
+        self,
+        rollout: Rollout,
+        rewards: np.ndarray,
+        progress: float,
+        lessons: Sequence[Lessons] = (),
+        acted: np.ndarray | None = None,
     ) -> dict[str, float]:
-        """`progress` runs from 0 to 1 over the run."""
+        """`progress` runs from 0 to 1 over the run.
+
+        If an earlier policy acted, `acted` holds its log-probabilities of the valid steps. They weight the
+        samples, while clipping stays centred on the current policy (Hilton, Cobbe and Schulman, 2022).
+        """
         policy, config = self.policy, self.config
         self.optimizer.param_groups[0]["lr"] = config.lr * (1 - progress)
-        columns = self._samples(rollout, rewards * rollout.valid)
+        columns = self._samples(rollout, rewards * rollout.valid, acted)
         pieces = min(config.minibatches, count := len(columns[0]))
         taught = self._dealt(lessons, pieces) if lessons else []
         stats: dict[str, Tensor] = {}
@@ -105,10 +114,10 @@ class Ppo:
 
     def _loss(self, outputs: Tensor, values: Tensor, *targets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         config = self.config
-        actions, old_log_probs, old_values, gains, returns = targets
+        actions, old_log_probs, lowest, highest, old_values, gains, returns = targets
         log_probs, entropy = self.policy.log_prob_and_entropy(outputs, actions)
         ratio = (log_probs - old_log_probs).exp()
-        surrogate = torch.min(ratio * gains, ratio.clamp(1 - config.clip, 1 + config.clip) * gains)
+        surrogate = torch.min(ratio * gains, ratio.clamp(lowest, highest) * gains)
         errors = (values - returns).square()
         if config.clip_values:
             clipped = values.clamp(old_values - config.clip, old_values + config.clip)
@@ -123,7 +132,7 @@ class Ppo:
         return rows if self.policy.encoder.learns else self.policy.encoder(rows)
 
     @torch.no_grad()
-    def _samples(self, rollout: Rollout, rewards: np.ndarray) -> list[Tensor]:
+    def _samples(self, rollout: Rollout, rewards: np.ndarray, acted: np.ndarray | None) -> list[Tensor]:
         """The valid steps, as the inputs followed by the targets of `_loss`."""
         policy, config, valid = self.policy, self.config, rollout.valid
 
@@ -142,10 +151,15 @@ class Ppo:
         gains = policy.tensor(estimates[valid]).float()
         rows, old = policy.tensor(rollout.obs[valid]), policy.tensor(before[valid])
         actions = policy.unscaled(policy.tensor(rollout.actions[valid]))
+        current = policy.log_prob_and_entropy(old[:, :-1], actions)[0]
+        log_probs = current if acted is None else policy.tensor(acted)
+        ratio = (current - log_probs).exp()
         return [
             self._inputs(rows),
             actions,
-            policy.log_prob_and_entropy(old[:, :-1], actions)[0],
+            log_probs,
+            ratio * (1 - config.clip),
+            ratio * (1 + config.clip),
             old[:, -1],
             (gains - gains.mean()) / (gains.std(correction=0) + 1e-5),
             gains + old[:, -1],

@@ -26,7 +26,7 @@ SWEEP = "sweep.json"  # in the folder above a sweep's runs
 # The settings that version 1 lacks, as its runs behaved.
 VERSION_1 = {
     "policy": {"mixed_precision": False},
-    "online": {"overlap": False},
+    "ppo": {"overlap": False},
     "cloning": {"sparsity": 0.0},
     "off_policy": {"absorbing": False},
 }

@@ -74,6 +74,6 @@ def test_a_paused_run_goes_on_from_its_checkpoint(recorded):
 
 def test_a_version_1_run_does_not_take_up_the_settings_that_came_later():
     recipe = RECIPE.validate_python(runs.stored_recipe(runs.read_json(FIXTURES / "v1/paused" / runs.CONFIG)))
-    later = recipe.policy.mixed_precision, recipe.online.overlap, recipe.cloning.sparsity
+    later = recipe.policy.mixed_precision, recipe.ppo.overlap, recipe.cloning.sparsity
     assert not any((*later, recipe.off_policy.absorbing))
     assert recipe.policy.hidden == (8,)

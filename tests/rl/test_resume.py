@@ -10,8 +10,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tiny import after_rounds, command, ctrl_c, outcome, run_until_killed
 
 from gpil_data import TASKS, build_dataset
-from gpil_rl import Learner, runs, training
+from gpil_rl import runs, training
 from gpil_rl.cli import main
+from gpil_rl.collecting import Collector
 from gpil_rl.methods import replaying
 from gpil_rl.metrics import read_metrics
 from gpil_rl.sweeps.local import worker_context
@@ -123,9 +124,11 @@ def test_resuming_a_finished_run_leaves_it_alone(demos):
 
 
 def test_collecting_in_another_thread_changes_nothing(monkeypatch):
-    dataset, threads, collect = build_dataset("maze2d", episodes=3).id, [], Learner.collect
+    dataset, threads, collect = build_dataset("maze2d", episodes=3).id, [], Collector._roll_out
     monkeypatch.setitem(TASKS, "maze2d", (*TASKS["maze2d"][:2], 13))
-    monkeypatch.setattr(Learner, "collect", lambda self: threads.append(current_thread()) or collect(self))
+    monkeypatch.setattr(
+        Collector, "_roll_out", lambda *given: threads.append(current_thread()) or collect(*given)
+    )
     assert main(command("maze2d", dataset, "one")) == 0
     assert set(threads) == {current_thread()}
     assert main(command("maze2d", dataset, "two", "--threads", "2")) == 0
