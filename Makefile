@@ -6,7 +6,7 @@ BIN := .venv/bin
 install: .venv/.installed
 
 demo: install
-	$(BIN)/gpil train fetch-pick --noise 2 --steps 300000
+	$(BIN)/gpil train fetch-pick --noise 2 --steps 200000
 
 test: .venv/.developing
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal

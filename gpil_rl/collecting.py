@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from gpil_data.tasks.base import Task
 from gpil_models.rollouts import Rollout
@@ -19,7 +20,8 @@ Early = dict[str, Any]  # as plain data: a rollout's fields, and its actions' `l
 
 def in_a_thread(job: Callable[[], Early]) -> Callable[[], Early]:
     """Start `job`, and return a function that waits for its result."""
-    pool = ThreadPoolExecutor(1)
+    # A new thread starts with torch on every core, and its idle helpers would spin on the learner's.
+    pool = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),))
     running = pool.submit(job)
     pool.shutdown(wait=False)
     return running.result
@@ -33,16 +35,17 @@ class Collector:
 
     STATE = ("ahead",)
 
-    def __init__(self, simulator: Simulator, policy: Policy, config: PpoConfig, budget: int) -> None:
+    def __init__(
+        self, simulator: Simulator, policy: Policy, config: PpoConfig, budget: int, threads: int
+    ) -> None:
         self.simulator, self.policy, self.length, self.budget = (
             simulator,
             policy,
             config.rollout_steps,
             budget,
         )
-        env = simulator.env
-        self.actor = copy.deepcopy(policy) if config.overlap and isinstance(env, Task) else None
-        self.threaded = isinstance(env, Task) and env.threads != 1
+        self.actor = copy.deepcopy(policy) if config.overlap and isinstance(simulator.env, Task) else None
+        self.threaded = threads > 1
         self.awaited: Callable[[], Early] | None = None
         self.ahead: Early | None = None
         # These two describe the rollout that `next` gave last.

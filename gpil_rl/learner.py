@@ -11,6 +11,7 @@ from gpil_models.rollouts import Rollout, Shortcuts
 from gpil_rl.cloning import ActionGuesser, clone_epoch, explorer, set_action_scale
 from gpil_rl.collecting import Collector
 from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig
+from gpil_rl.environments import available_cores
 from gpil_rl.policy import Policy, PolicySpec
 from gpil_rl.ppo import Lessons, Ppo
 from gpil_rl.simulator import Simulator
@@ -25,6 +26,7 @@ class Learner:
         env: a Gymnasium vector environment in any autoreset mode.
         steps: the budget of environment steps, exploration included.
         success_signal: whether rollouts carry the environment's success flag.
+        threads: with 1, rollouts get no thread of their own. It changes no result.
     """
 
     STATE = ("simulator", "policy", "ppo", "guesser", "rng", "collector")
@@ -41,6 +43,7 @@ class Learner:
         cloning: CloningConfig | None = None,
         seed: int = 0,
         device: str = "cpu",
+        threads: int | None = None,
     ) -> None:
         profile = demos.profile
         self.simulator = (
@@ -55,7 +58,9 @@ class Learner:
         explores = self.cloning.explore_steps > 0
         self.guesser = ActionGuesser(self.policy, demos.demos, self.cloning, self.rng) if explores else None
         self.clones = explores and self.cloning.clone_updates > 0
-        self.collector = Collector(self.simulator, self.policy, self.ppo.config, steps)
+        self.collector = Collector(
+            self.simulator, self.policy, self.ppo.config, steps, threads or available_cores()
+        )
 
     @property
     def finished(self) -> bool:

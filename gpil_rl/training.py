@@ -17,6 +17,7 @@ import torch
 from gymnasium.vector import VectorEnv
 
 from gpil_data import TASKS, GpilError, load_demos
+from gpil_data.tasks import task_class
 from gpil_models import DemoDataModule, save_reward
 from gpil_rl import runs, video
 from gpil_rl.config import TrainConfig
@@ -57,7 +58,9 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
         family, recipe.ppo.envs
     )
     options: dict[str, Any] = {"success_signal": plan.success_signal, "reduced": recipe.reduced_physics}
-    with closing(make_env(config.task, count, noise=config.noise, threads=threads, **options)) as env:
+    with closing(
+        make_env(config.task, count, noise=config.noise, threads=physics_threads(plan, threads), **options)
+    ) as env:
         setup = make_setup(plan, env, threads)
         torch.manual_seed(config.seed)
         method: Method = import_module(f"gpil_rl.methods.{family}").build(setup)
@@ -77,6 +80,13 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
             with archiving(setup.simulator, folder) if config.archive else nullcontext():
                 began = supervise(method, folder, total, unit, config.checkpoint_seconds, began)
             return finish(plan, method, folder, setup.simulator.steps, threads, began)
+
+
+def physics_threads(plan: Plan, threads: int) -> int:
+    """Light physics that runs beside the learner leaves it a core."""
+    task, recipe = plan.config.task, plan.recipe
+    light = task in TASKS and recipe.reduced_physics and not task_class(task).heavy
+    return max(1, threads - 1) if light and recipe.ppo.overlap else threads
 
 
 def keep_freed_memory() -> None:
@@ -133,6 +143,7 @@ def make_setup(plan: Plan, env: VectorEnv, threads: int) -> Setup:
         goal_structure=goal_structure(config.task, layout) if "goal_structure" in signals else None,
         seed=config.seed,
         device=choose_device(config.device, layout),
+        threads=threads,
     )
 
 

@@ -24,7 +24,7 @@ from gpil_rl.report.records import find_runs
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=sorted({"v1", *(path.name for path in FIXTURES.glob("v*"))}))
+@pytest.fixture(params=sorted({"v1", "v2", *(path.name for path in FIXTURES.glob("v*"))}))
 def recorded(request, tmp_path, monkeypatch):
     """Copies a version's files into the working folder, and returns what that version got from them."""
     shutil.copytree(FIXTURES / request.param, tmp_path, dirs_exist_ok=True)

@@ -29,6 +29,7 @@ class Task(VectorEnv):
 
     ends_on_success: ClassVar[bool]
     judged_at_last_step: ClassVar[bool] = False
+    heavy: ClassVar[bool] = False  # whether even its reduced physics takes longer than learning from it
     # Exactly one of the two holds the paper's levels, with the demos' default first.
     coverages: ClassVar[tuple[float, ...]] = ()
     noises: ClassVar[tuple[float, ...]] = ()

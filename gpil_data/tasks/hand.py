@@ -42,6 +42,7 @@ class HandRotate(Task):
     """Observation: joint positions and velocities, block velocity and pose, three zeros, goal quaternion."""
 
     ends_on_success = True
+    heavy = True
     noises = (0.0, 0.25, 0.35, 0.5)
     demo_episodes = 10_000
     goal_slices = (slice(57, 61), slice(64, 68))

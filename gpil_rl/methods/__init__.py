@@ -26,6 +26,7 @@ class Setup:
     goal_structure: GoalStructure | None
     seed: int
     device: str
+    threads: int
 
     def learner(self) -> Learner:
         recipe = self.recipe
@@ -38,6 +39,7 @@ class Setup:
             cloning=recipe.cloning,
             seed=self.seed,
             device=self.device,
+            threads=self.threads,
         )
 
     def policy(self, squashed: bool = False) -> Policy:
