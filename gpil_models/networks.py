@@ -156,12 +156,6 @@ def descend(optimizer: torch.optim.Optimizer, loss: Tensor, max_norm: float | No
             torch._foreach_mul_(grads, (max_norm / (norm + 1e-6)).clamp(max=1))
         torch._foreach_add_(steps, 1)
         beta1, beta2 = group["betas"]
-        fixed = {"weight_decay": 0, "amsgrad": False, "maximize": False}
-        options: dict[str, Any] = {
-            "lr": group["lr"],
-            "eps": group["eps"],
-            "beta1": beta1,
-            "beta2": beta2,
-            **fixed,
-        }
+        options: dict[str, Any] = {"lr": group["lr"], "eps": group["eps"], "beta1": beta1, "beta2": beta2}
+        options |= {"weight_decay": 0, "amsgrad": False, "maximize": False}
         torch._fused_adam_(parameters, grads, means, squares, [], steps, **options)

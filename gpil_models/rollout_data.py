@@ -100,9 +100,8 @@ class RolloutDataModule(RoundDataModule):
         # An episode's last state has no action, and one at the goal has no way to go.
         usable = np.flatnonzero((experience.to_end[index] > 0) & (stretches["agent_steps"] > 0))
         count = len(usable) // CANDIDATES
-        count -= (
-            count % 64 if count > 64 else 0
-        )  # each new size of batch makes torch compile its kernels anew
+        if count > 64:  # each new size of batch makes torch compile its kernels anew
+            count -= count % 64
         best = usable[np.argsort(-model.gains(stretches)[usable], kind="stable")[:count]]
         return Shortcuts(stretches["agent_obs"][best], experience.actions[index[best]]) if len(best) else None
 

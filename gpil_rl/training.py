@@ -58,9 +58,8 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
         family, recipe.ppo.envs
     )
     options: dict[str, Any] = {"success_signal": plan.success_signal, "reduced": recipe.reduced_physics}
-    with closing(
-        make_env(config.task, count, noise=config.noise, threads=physics_threads(plan, threads), **options)
-    ) as env:
+    options |= {"noise": config.noise, "threads": physics_threads(plan, threads)}
+    with closing(make_env(config.task, count, **options)) as env:
         setup = make_setup(plan, env, threads)
         torch.manual_seed(config.seed)
         method: Method = import_module(f"gpil_rl.methods.{family}").build(setup)

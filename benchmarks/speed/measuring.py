@@ -61,7 +61,7 @@ def step_rates(task: str, count: int, reduced: bool = False) -> tuple[float, flo
 @dataclass(frozen=True)
 class Timing:
     result: dict[str, Any]
-    rate: float  # steps, or for bc epochs, per second from the end of the first round to the end of the last but one
+    rate: float  # steps, or for bc epochs, per second over all rounds but the first and the last
     physics_share: float  # of the same stretch
 
 
