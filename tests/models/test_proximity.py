@@ -152,7 +152,9 @@ def test_a_users_trainer_logs_and_checkpoints_both_phases():
     options = {"ppo": PpoConfig(rollout_steps=25, epochs=1), "cloning": CloningConfig(explore_steps=0)}
     learner = Learner(toy.Point(8, max_episode_steps=20, autoreset_mode="SameStep"), data, 600, **options)
     rounds, logger = [], CSVLogger("logs")
-    note = pl.callbacks.LambdaCallback(on_train_epoch_end=lambda *_: rounds.append(learner.simulator.steps))
+    note = pl.callbacks.LambdaCallback(
+        on_train_epoch_end=lambda *_: rounds.append(online.metrics["env_steps"])
+    )
     online = RolloutDataModule(learner, data, OnlineConfig(updates=2, batch_size=8))
     quiet(max_epochs=-1, logger=logger, callbacks=[note]).fit(model, online)
     assert rounds == [200, 400, 600]

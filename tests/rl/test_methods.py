@@ -60,6 +60,8 @@ def test_every_method_gives_a_policy(task, dataset):
 def test_every_ablation_changes_what_is_learned(task, dataset, method):
     plain = load_policy(run(task, dataset, method)).policy.networks.layers[0].weight
     for name in ablations(method):
+        if name == "no-sparsity" and not resolve(task, method).cloning.explore_steps:
+            continue  # there is no inverse model
         if resolve(task, method, [name]) != resolve(task, method):
             changed = load_policy(run(task, dataset, method, (name,))).policy.networks.layers[0].weight
             assert not np.array_equal(changed.detach(), plain.detach()), name
