@@ -38,12 +38,8 @@ class Collector:
     def __init__(
         self, simulator: Simulator, policy: Policy, config: PpoConfig, budget: int, threads: int
     ) -> None:
-        self.simulator, self.policy, self.length, self.budget = (
-            simulator,
-            policy,
-            config.rollout_steps,
-            budget,
-        )
+        self.simulator, self.policy = simulator, policy
+        self.length, self.budget = config.rollout_steps, budget
         self.actor = copy.deepcopy(policy) if config.overlap and isinstance(simulator.env, Task) else None
         self.threaded = threads > 1
         self.awaited: Callable[[], Early] | None = None
