@@ -139,10 +139,18 @@ def adam(parameters: Sequence[Tensor] | nn.Module, lr: float, eps: float = 1e-8)
     return torch.optim.Adam(found, lr=lr, eps=eps, fused=True)
 
 
-def descend(optimizer: torch.optim.Optimizer, loss: Tensor, max_norm: float | None = None) -> None:
-    """One step of an `adam`. It calls the kernel itself, since `step` costs more than the kernel does."""
+def descend(
+    optimizer: torch.optim.Optimizer, loss: Tensor | dict[Tensor, Tensor], max_norm: float | None = None
+) -> None:
+    """One step of an `adam`, on a loss or on its known slopes by some tensors.
+
+    It calls the kernel itself, since `step` costs more than the kernel does.
+    """
     group = optimizer.param_groups[0]
-    found = zip(group["params"], torch.autograd.grad(loss, group["params"], allow_unused=True), strict=True)
+    ends, slopes = (list(loss), list(loss.values())) if isinstance(loss, dict) else ([loss], None)
+    found = zip(
+        group["params"], torch.autograd.grad(ends, group["params"], slopes, allow_unused=True), strict=True
+    )
     pairs = [(parameter, grad.contiguous()) for parameter, grad in found if grad is not None]
     parameters, grads = map(list, zip(*pairs, strict=True))
     for each in parameters:

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from gpil_models.encoders import Encoder
 from gpil_models.networks import MemberMlp, adam, descend, finite
 from gpil_rl.config import OffPolicyConfig
-from gpil_rl.policy import LOG_SQRT_2PI, Policy
+from gpil_rl.objective import LOG_SQRT_2PI
+from gpil_rl.policy import Policy
 
 
 @dataclass(frozen=True)

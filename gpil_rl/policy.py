@@ -15,9 +15,9 @@ from gpil_models.encoders import Encoder
 from gpil_models.goals import GoalRule
 from gpil_models.networks import MemberMlp, initialise_orthogonally
 from gpil_rl.config import PolicyConfig
+from gpil_rl.objective import Categorical, Gaussian
 
 ACTOR, CRITIC = 0, 1
-LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 @dataclass(frozen=True)
@@ -107,10 +107,9 @@ class Policy(nn.Module):
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.centre.device)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The actor's outputs `[B, A]` and the values `[B]`, from the encoder's features."""
-        outputs, values = self.networks.forward(features, rough=self.rough).unbind()
-        return outputs, values[:, 0]
+    def forward(self, features: Tensor) -> Tensor:
+        """From features to `[2, B, A]`: the actor's outputs, then the values in the first column."""
+        return self.networks.forward(features, rough=self.rough)
 
     def actor(self, rows: Tensor, exact: bool = False) -> Tensor:
         return self.networks.forward(self.encoder.forward(rows), ACTOR, self.rough and not exact)
@@ -119,19 +118,14 @@ class Policy(nn.Module):
         """Actions in the units of the actor's outputs."""
         return actions if self.discrete else (actions - self.centre) / self.scale
 
-    def log_prob_and_entropy(self, outputs: Tensor, unscaled: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probabilities `[B]` of actions, and the mean entropy."""
-        if self.discrete:
-            logs = outputs.log_softmax(dim=1)
-            return logs.gather(1, unscaled[:, None])[:, 0], -(logs.exp() * logs).sum() / len(logs)
-        constant = self.log_std.sum() + LOG_SQRT_2PI * outputs.shape[1]
-        misfit = (unscaled - outputs).square() @ (-2 * self.log_std).exp()
-        return -0.5 * misfit - constant, constant + outputs.shape[1] / 2
+    def distribution(self, outputs: np.ndarray, unscaled: np.ndarray) -> Categorical | Gaussian:
+        """What the actor's outputs make of these actions."""
+        return (Categorical if self.discrete else Gaussian)(outputs, self.log_std.numpy(force=True), unscaled)
 
     @torch.no_grad()
     def log_probs(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        outputs = self.actor(self.tensor(rows))
-        return self.log_prob_and_entropy(outputs, self.unscaled(self.tensor(actions)))[0].cpu().numpy()
+        outputs, unscaled = self.actor(self.tensor(rows)), self.unscaled(self.tensor(actions))
+        return self.distribution(outputs.numpy(force=True), unscaled.numpy(force=True)).log_probs
 
     def imitation_losses(self, outputs: Tensor, unscaled: Tensor) -> Tensor:
         """`[B]`: cross-entropy, or the mean squared error in units of the action scale."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +11,8 @@ from torch import Tensor
 from gpil_models.networks import Standardiser, adam, descend, finite
 from gpil_models.rollouts import Rollout
 from gpil_rl.config import PpoConfig
-from gpil_rl.policy import Policy
+from gpil_rl.objective import Targets, slopes
+from gpil_rl.policy import ACTOR, CRITIC, Policy
 
 BLOCK = 512  # rows per forward pass without gradients, which keeps activations in the cache
 
@@ -39,6 +41,14 @@ class Lessons:
     rows: Tensor
     actions: Tensor
     weight: float
+
+
+class Lesson(NamedTuple):
+    """One minibatch's share of all the lessons."""
+
+    inputs: Tensor
+    actions: np.ndarray  # unscaled
+    weights: np.ndarray  # [B, 1]
 
 
 class RewardScaler:
@@ -81,64 +91,67 @@ class Ppo:
         If an earlier policy acted, `acted` holds its log-probabilities of the valid steps. They weight the
         samples, while clipping stays centred on the current policy (Hilton, Cobbe and Schulman, 2022).
         """
-        policy, config = self.policy, self.config
-        self.optimizer.param_groups[0]["lr"] = config.lr * (1 - progress)
-        columns = self._samples(rollout, rewards * rollout.valid, acted)
-        pieces = min(config.minibatches, count := len(columns[0]))
-        taught = self._dealt(lessons, pieces) if lessons else []
-        stats: dict[str, Tensor] = {}
-        for _ in range(config.epochs):
-            order = policy.tensor(self.rng.permutation(count))
-            chunks = [column.index_select(0, order).tensor_split(pieces) for column in columns]
-            for piece, (inputs, *targets) in enumerate(zip(*chunks, strict=True)):
-                size = len(inputs)
-                if taught:  # in the same pass, since small networks cost by the call
-                    shown, answers, weights = taught[piece]
-                    inputs = torch.cat([inputs, shown])
-                outputs, values = policy.forward(policy.encoder(inputs) if policy.encoder.learns else inputs)
-                if taught:
-                    loss, stats = self._loss(outputs[:size], values[:size], *targets)
-                    loss = loss + weights @ policy.imitation_losses(outputs[size:], answers)
-                else:
-                    loss, stats = self._loss(outputs, values, *targets)
-                descend(self.optimizer, loss, config.max_grad_norm)
-        return {name: finite(value.mean().item(), "PPO's loss") for name, value in stats.items()}
-
-    def _dealt(self, lessons: Sequence[Lessons], pieces: int) -> list[tuple[Tensor, ...]]:
-        """For each minibatch, its share of the lessons: inputs, unscaled actions and weights."""
-        inputs = self._inputs(torch.cat([each.rows for each in lessons]))
-        answers = self.policy.unscaled(torch.cat([each.actions for each in lessons]))
-        shares = [np.full(len(each.rows), pieces * each.weight / len(each.rows)) for each in lessons]
-        columns = inputs, answers, self.policy.tensor(np.concatenate(shares, dtype=np.float32))
-        return [tuple(column[piece::pieces] for column in columns) for piece in range(pieces)]
-
-    def _loss(self, outputs: Tensor, values: Tensor, *targets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         config = self.config
-        actions, old_log_probs, lowest, highest, old_values, gains, returns = targets
-        log_probs, entropy = self.policy.log_prob_and_entropy(outputs, actions)
-        ratio = (log_probs - old_log_probs).exp()
-        surrogate = torch.min(ratio * gains, ratio.clamp(lowest, highest) * gains)
-        errors = (values - returns).square()
-        if config.clip_values:
-            clipped = values.clamp(old_values - config.clip, old_values + config.clip)
-            errors = torch.max(errors, (clipped - returns).square())
-        loss = torch.sub(errors * (0.5 * config.value_weight), surrogate).mean()
-        if config.entropy:
-            loss = loss - config.entropy / (actions[0].numel() if config.mean_entropy else 1) * entropy
-        return loss, {"value_loss": errors, "surrogate": surrogate, "entropy": entropy}
+        self.optimizer.param_groups[0]["lr"] = config.lr * (1 - progress)
+        inputs, actions, targets = self._samples(rollout, rewards * rollout.valid, acted)
+        pieces = min(config.minibatches, len(inputs))
+        taught = self._dealt(lessons, pieces) if lessons else [None] * pieces
+        terms: dict[str, np.ndarray] = {}
+        for _ in range(config.epochs):
+            order = np.array_split(self.rng.permutation(len(inputs)), pieces)
+            for index, lesson in zip(order, taught, strict=True):
+                chosen = inputs.index_select(0, self.policy.tensor(index))
+                terms = self._step(chosen, actions[index], Targets(*targets[:, index]), lesson)
+        return {name: finite(float(np.mean(value)), "PPO's loss") for name, value in terms.items()}
+
+    @np.errstate(all="ignore")  # `finite` reports what comes of it
+    def _step(
+        self, inputs: Tensor, actions: np.ndarray, targets: Targets, lesson: Lesson | None
+    ) -> dict[str, np.ndarray]:
+        policy, size = self.policy, len(inputs)
+        if lesson:  # in the same pass, since small networks cost by the call
+            inputs = torch.cat([inputs, lesson.inputs])
+        both = policy.forward(policy.encoder(inputs) if policy.encoder.learns else inputs)
+        outputs, values = both.numpy(force=True)
+        found = slopes(policy.distribution(outputs[:size], actions), values[:size, 0], targets, self.config)
+        by_both = np.zeros(both.shape, np.float32)
+        by_both[ACTOR, :size], by_both[CRITIC, :size, 0] = found.outputs, found.values
+        if lesson:
+            taught = policy.distribution(outputs[size:], lesson.actions)
+            by_both[ACTOR, size:] = lesson.weights * taught.imitation_slopes()
+        given = {both: policy.tensor(by_both)}
+        if found.log_std is not None:
+            given[policy.log_std] = policy.tensor(found.log_std)
+        descend(self.optimizer, given, self.config.max_grad_norm)
+        return found.terms
+
+    def _dealt(self, lessons: Sequence[Lessons], pieces: int) -> Sequence[Lesson | None]:
+        inputs = self._inputs(torch.cat([each.rows for each in lessons]))
+        answers = self.policy.unscaled(torch.cat([each.actions for each in lessons])).numpy(force=True)
+        shares = [np.full((len(each.rows), 1), pieces * each.weight / len(each.rows)) for each in lessons]
+        weights = np.concatenate(shares, dtype=np.float32)
+        return [
+            Lesson(inputs[piece::pieces], answers[piece::pieces], weights[piece::pieces])
+            if piece < len(inputs)
+            else None
+            for piece in range(pieces)
+        ]
 
     def _inputs(self, rows: Tensor) -> Tensor:
         """Features if the encoder is fixed, so that they are computed once and not in every epoch."""
         return rows if self.policy.encoder.learns else self.policy.encoder(rows)
 
     @torch.no_grad()
-    def _samples(self, rollout: Rollout, rewards: np.ndarray, acted: np.ndarray | None) -> list[Tensor]:
-        """The valid steps, as the inputs followed by the targets of `_loss`."""
+    def _samples(
+        self, rollout: Rollout, rewards: np.ndarray, acted: np.ndarray | None
+    ) -> tuple[Tensor, np.ndarray, np.ndarray]:
+        """The valid steps: inputs, unscaled actions, and their `Targets` as the rows of an array."""
         policy, config, valid = self.policy, self.config, rollout.valid
 
         def evaluate(rows: np.ndarray) -> np.ndarray:
-            results = [policy(policy.encoder(block)) for block in policy.tensor(rows).split(BLOCK)]
-            return torch.cat([torch.column_stack(result) for result in results]).cpu().numpy()
+            blocks = [policy(policy.encoder(block)) for block in policy.tensor(rows).split(BLOCK)]
+            outputs, values = torch.cat(blocks, dim=1).numpy(force=True)
+            return np.column_stack([outputs, values[:, 0]])
 
         before, after = rollout.before_and_after(evaluate)
         values, done = before[..., -1], rollout.done
@@ -148,19 +161,11 @@ class Ppo:
         estimates = advantages(
             rewards, values, after[..., -1], terminal, done, config.discount, config.gae_lambda
         )
-        gains = policy.tensor(estimates[valid]).float()
-        rows, old = policy.tensor(rollout.obs[valid]), policy.tensor(before[valid])
-        actions = policy.unscaled(policy.tensor(rollout.actions[valid]))
-        current = policy.log_prob_and_entropy(old[:, :-1], actions)[0]
-        log_probs = current if acted is None else policy.tensor(acted)
-        ratio = (current - log_probs).exp()
-        return [
-            self._inputs(rows),
-            actions,
-            log_probs,
-            ratio * (1 - config.clip),
-            ratio * (1 + config.clip),
-            old[:, -1],
-            (gains - gains.mean()) / (gains.std(correction=0) + 1e-5),
-            gains + old[:, -1],
-        ]
+        gains, old_values = estimates[valid], values[valid]
+        actions = policy.unscaled(policy.tensor(rollout.actions[valid])).numpy(force=True)
+        current = policy.distribution(before[valid][:, :-1], actions).log_probs
+        log_probs = current if acted is None else acted
+        normalised = (gains - gains.mean()) / (gains.std() + 1e-5)
+        ceilings = np.exp(current - log_probs) * (normalised + config.clip * np.abs(normalised))
+        targets = Targets(log_probs, normalised, ceilings, old_values, gains + old_values)
+        return self._inputs(policy.tensor(rollout.obs[valid])), actions, np.array(targets, np.float32)

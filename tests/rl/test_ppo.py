@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -6,6 +7,7 @@ from gpil_data.layout import Layout
 from gpil_data.tasks.base import unbounded, unit_box
 from gpil_models.rollouts import Rollout
 from gpil_rl.config import PolicyConfig, PpoConfig
+from gpil_rl.objective import Targets, slopes
 from gpil_rl.policy import Actions, Policy, PolicySpec
 from gpil_rl.ppo import Ppo, RewardScaler, advantages
 
@@ -33,10 +35,43 @@ def test_rewards_are_divided_by_the_spread_of_returns():
 def test_log_probabilities_are_those_of_a_gaussian():
     policy = Policy(PolicySpec(Layout.of(unbounded(2)), Actions.of(unit_box(3)), PolicyConfig(std=0.3)))
     means, actions = torch.randn(2, 5, 3, generator=torch.Generator().manual_seed(0))
-    log_probs, entropy = policy.log_prob_and_entropy(means, actions)
+    ours = policy.distribution(means.numpy(), actions.numpy())
     gaussian = torch.distributions.Normal(means, 0.3)
-    torch.testing.assert_close(log_probs, gaussian.log_prob(actions).sum(dim=1))
-    torch.testing.assert_close(entropy, gaussian.entropy().sum(dim=1).mean())
+    np.testing.assert_allclose(ours.log_probs, gaussian.log_prob(actions).sum(dim=1), rtol=1e-5)
+    np.testing.assert_allclose(ours.entropy, gaussian.entropy().sum(dim=1).mean(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize("as_in_the_paper", [False, True])
+def test_slopes_are_those_that_autograd_finds_for_the_textbook_loss(discrete, as_in_the_paper):
+    torch.manual_seed(0)
+    config = PpoConfig(clip_values=as_in_the_paper, mean_entropy=not as_in_the_paper, entropy=0.3)
+    outputs, values, log_std = (torch.randn(shape, requires_grad=True) for shape in ((64, 3), 64, 3))
+    gains, returns, drift, value_drift = torch.randn(4, 64)
+    if discrete:
+        reference = torch.distributions.Categorical(logits=outputs)
+    else:
+        reference = torch.distributions.Independent(torch.distributions.Normal(outputs, log_std.exp()), 1)
+    actions = reference.sample()
+    log_probs = reference.log_prob(actions)
+    old_log_probs, old_values = log_probs.detach() + 0.3 * drift, values.detach() + 0.3 * value_drift
+    ratio, errors = (log_probs - old_log_probs).exp(), (values - returns) ** 2
+    if config.clip_values:
+        errors = torch.max(errors, (old_values + (values - old_values).clamp(-0.2, 0.2) - returns) ** 2)
+    entropy = reference.entropy().mean() / (3 if config.mean_entropy and not discrete else 1)
+    loss = (0.25 * errors - torch.min(ratio * gains, ratio.clamp(0.8, 1.2) * gains)).mean() - 0.3 * entropy
+    expected = torch.autograd.grad(loss, [outputs, values, log_std], allow_unused=True)
+
+    space = gym.spaces.Discrete(3) if discrete else unit_box(3)
+    policy = Policy(PolicySpec(Layout.of(unbounded(2)), Actions.of(space), PolicyConfig()))
+    policy.log_std.data = log_std.data
+    actor = policy.distribution(outputs.numpy(force=True), actions.numpy())
+    columns = old_log_probs, gains, gains + 0.2 * gains.abs(), old_values, returns
+    found = slopes(actor, values.numpy(force=True), Targets(*(x.numpy() for x in columns)), config)
+    for ours, theirs in zip(found[:3], expected, strict=True):
+        torch.testing.assert_close(ours if ours is None else torch.from_numpy(ours), theirs)
+    (imitation,) = torch.autograd.grad(policy.imitation_losses(outputs, actions).sum(), outputs)
+    torch.testing.assert_close(torch.from_numpy(actor.imitation_slopes()), imitation)
 
 
 @pytest.mark.parametrize("weight", [1, 0.25])
