@@ -4,32 +4,65 @@ import torch
 from torch import Tensor, nn
 
 from gpil_data.layout import Layout
-from gpil_models.config import Activation
 from gpil_models.encoders import Encoder
 from gpil_models.networks import MemberMlp, Standardiser
 
+UNUSED = 0.03  # an input whose weights are shorter than this has next to no effect
+FEW = 32
+WIDEST_SOLVED = 512  # columns; the time of a regression grows with their cube
+
+
+def sparse_regression(inputs: Tensor, outputs: Tensor) -> Tensor:
+    """`[I, O]` weights from ridge regressions that each penalise the inputs which the last one used least.
+
+    Of two inputs that nearly always agree, it keeps the better. Gradient steps would settle on either.
+    """
+    inputs = inputs.double()
+    gram, cross = inputs.T @ inputs / len(inputs), inputs.T @ outputs.double() / len(inputs)
+    weights = torch.ones_like(cross) / cross.shape[1] ** 0.5
+    for _ in range(20):
+        weights = torch.linalg.solve(gram + (1e-4 / (weights.square().sum(dim=1) + 1e-6)).diag(), cross)
+    return weights
+
 
 class InverseDynamics(nn.Module):
-    """Sees a state and its change, which is scaled on its own because it is far smaller than the state."""
+    """Sees a state and its change, which is scaled on its own because it is far smaller than the state.
 
-    def __init__(
-        self, layout: Layout, outputs: int, hidden: tuple[int, ...], activation: Activation = "relu"
-    ) -> None:
+    With `linear`, a linear map of the inputs is added to the perceptron's output.
+    """
+
+    def __init__(self, layout: Layout, outputs: int, hidden: tuple[int, ...], linear: bool = False) -> None:
         super().__init__()
         self.encoder = Encoder(layout, "floored")
         self.change = Standardiser(layout.size, floor=0.1) if layout.is_vector else Encoder(layout, "raw")
-        self.network = MemberMlp(1, [2 * self.encoder.size, *hidden, outputs], activation)
+        self.network = MemberMlp(1, [2 * self.encoder.size, *hidden, outputs], "relu")
+        self.linear = nn.Parameter(torch.zeros(2 * self.encoder.size, outputs)) if linear else None
 
-    def observe(self, rows: Tensor, next_rows: Tensor) -> None:
+    @torch.no_grad()
+    def start(self, rows: Tensor, next_rows: Tensor, outputs: Tensor) -> None:
+        """Scale the inputs by these transitions, and start the linear map at a sparse fit to them."""
         self.encoder.observe(rows)
         if isinstance(self.change, Standardiser):
             self.change.update(next_rows - rows)
+            if self.linear is not None and rows.shape[1] <= WIDEST_SOLVED:
+                self.linear.copy_(sparse_regression(self.inputs(rows, next_rows), outputs))
+
+    def inputs(self, rows: Tensor, next_rows: Tensor) -> Tensor:
+        change = self.change.forward(next_rows.float() - rows.float())
+        return torch.cat([self.encoder.forward(rows), change], dim=1)
 
     def inputs_used(self) -> Tensor:
-        """The group lasso: the summed lengths of the weights that leave each input."""
-        return self.network.layers[0].weight.norm(dim=2).sum()
+        """A smooth count of the inputs that have weights. It flattens out, so needed ones hardly shrink.
+
+        Past `FEW` inputs each counts for less, since a robot with many joints needs most of its state.
+        """
+        weights = self.network.layers[0].weight[0]
+        if self.linear is not None:
+            weights = torch.cat([weights, self.linear], dim=1)
+        return (1 + weights.norm(dim=1) / UNUSED).log10().sum() * min(1, FEW / len(weights))
 
     def forward(self, rows: Tensor, next_rows: Tensor) -> Tensor:
         """`[B, A]`: actions in units of the action range, or logits."""
-        change = self.change.forward(next_rows.float() - rows.float())
-        return self.network.forward(torch.cat([self.encoder.forward(rows), change], dim=1), 0)
+        inputs = self.inputs(rows, next_rows)
+        outputs = self.network.forward(inputs, 0)
+        return outputs if self.linear is None else outputs.addmm(inputs, self.linear)

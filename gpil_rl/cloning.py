@@ -14,7 +14,7 @@ from gpil_rl.config import CloningConfig
 from gpil_rl.policy import Actions, Policy
 from gpil_rl.replay import Replay
 
-SMALLEST_SCALE = 0.02  # of an action's range
+SMALLEST_SCALE = 0.05  # of an action's range
 
 
 def explorer(actions: Actions, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
@@ -48,31 +48,38 @@ class ActionGuesser:
         self.policy, self.demos, self.config, self.rng = policy, demos, config, rng
         self.actions = policy.spec.actions
         self.centre, self.reach = (policy.tensor(x).float() for x in self.actions.centre_and_reach())
-        self.model = InverseDynamics(demos.layout, self.actions.size, config.hidden).to(self.centre.device)
+        self.model = InverseDynamics(demos.layout, self.actions.size, config.hidden, config.linear)
+        self.model.to(self.centre.device)
         self.optimizer = adam(self.model, config.lr)
         self.replay = Replay(config.buffer)
 
-    def fit(self, rollout: Rollout, updates: int, anneal: bool = False) -> None:
+    def fit(self, rollout: Rollout, updates: int, peak: float | None = None) -> None:
+        """With `peak`, the learning rate falls to 0 from that share of the setting."""
         tensor = self.policy.tensor
         rows, actions, next_rows = rollout.transitions()
+        actions = self.actions.clip(actions)
         if not len(self.replay):
-            self.model.observe(tensor(rows), tensor(next_rows))
-        self.replay.add(obs=rows, next_obs=next_rows, actions=self.actions.clip(actions))
+            self.model.start(tensor(rows), tensor(next_rows), self._coded(actions))
+        self.replay.add(obs=rows, next_obs=next_rows, actions=actions)
         for step in range(updates):
-            if anneal:
-                self.optimizer.param_groups[0]["lr"] = self.config.lr * (1 - 0.75 * step / updates)
+            if peak:
+                self.optimizer.param_groups[0]["lr"] = self.config.lr * peak * (1 - step / updates)
             batch = self.replay.sample(self.config.batch_size, self.rng)
-            guess, taken = (
-                self.model.forward(tensor(batch["obs"]), tensor(batch["next_obs"])),
-                tensor(batch["actions"]),
-            )
+            guess = self.model.forward(tensor(batch["obs"]), tensor(batch["next_obs"]))
             if self.actions.discrete:
-                loss = nn.functional.cross_entropy(guess, taken)
+                loss = nn.functional.cross_entropy(guess, self._coded(batch["actions"]))
             else:
-                loss = nn.functional.smooth_l1_loss(guess, (taken - self.centre) / self.reach, beta=0.02)
+                loss = nn.functional.smooth_l1_loss(guess, self._coded(batch["actions"]), beta=0.02)
             if self.config.sparsity:
                 loss = loss + self.config.sparsity / self.actions.size * self.model.inputs_used()
             descend(self.optimizer, loss)
+
+    def _coded(self, actions: np.ndarray) -> Tensor:
+        """One-hot, or in units of the action range."""
+        taken = self.policy.tensor(actions)
+        if self.actions.discrete:
+            return nn.functional.one_hot(taken.long(), self.actions.size).float()
+        return (taken - self.centre) / self.reach
 
     @torch.no_grad()
     def label(self, index: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -68,6 +68,8 @@ class CloningConfig:
     explore_steps: NonNegativeInt = 12_288
     """Random steps before the first fit of the inverse model. With 0, no action is inferred."""
     hidden: tuple[PositiveInt, ...] = (128, 128)
+    linear: bool = True
+    """Add a linear map to the inverse model. It infers the actions of many joints far better."""
     first_updates: PositiveInt = 600
     """Gradient steps of the inverse model after exploring."""
     updates: NonNegativeInt = 10

@@ -81,7 +81,7 @@ class Learner:
         steps, lessons = summary["env_steps"] - count, []
         weight = cloning.weight * 0.5 ** (max(0, steps - cloning.explore_steps) / cloning.half_life)
         if self.guesser and self.clones and weight > 1e-2:
-            self.guesser.fit(rollout, cloning.updates)
+            self.guesser.fit(rollout, cloning.updates, peak=0.5)
             lessons.append(Lessons(*self.guesser.lessons(count // 4 + 1), weight))
         if shortcuts:
             actions = tensor(self.simulator.actions.clip(shortcuts.actions))
@@ -101,7 +101,7 @@ class Learner:
             1, min(cloning.explore_steps // simulator.count, self.simulator.steps_left(self.steps) // 2)
         )
         rollout = simulator.collect(explorer(simulator.actions, simulator.count, self.rng), steps)
-        self.guesser.fit(rollout, cloning.first_updates, anneal=True)
+        self.guesser.fit(rollout, cloning.first_updates, peak=1.0)
         rows, actions = self.guesser.lessons(min(65_536, 2**24 // policy.spec.layout.size))
         set_action_scale(policy, actions)
         explored = policy.tensor(rollout.obs[rollout.valid])

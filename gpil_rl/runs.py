@@ -7,6 +7,7 @@ import platform
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,15 +21,18 @@ from gpil_rl.config import Recipe
 from gpil_rl.metrics import METRICS
 from gpil_rl.presets import RECIPE, merged
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONFIG, RESULT, CHECKPOINT, LOCK = "config.json", "result.json", "checkpoint.pt", ".lock"
 SWEEP = "sweep.json"  # in the folder above a sweep's runs
-# The settings that version 1 lacks, as its runs behaved.
-VERSION_1 = {
-    "policy": {"mixed_precision": False},
-    "ppo": {"overlap": False},
-    "cloning": {"sparsity": 0.0},
-    "off_policy": {"absorbing": False},
+# The settings that each version added, as earlier runs behaved.
+ADDED: dict[int, dict[str, Any]] = {
+    2: {
+        "policy": {"mixed_precision": False},
+        "ppo": {"overlap": False},
+        "cloning": {"sparsity": 0.0},
+        "off_policy": {"absorbing": False},
+    },
+    3: {"cloning": {"linear": False}},
 }
 
 
@@ -52,7 +56,8 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def stored_recipe(config: dict[str, Any]) -> dict[str, Any]:
     """The settings in a config.json of any version."""
-    return merged(VERSION_1, config["recipe"]) if config["format_version"] == 1 else config["recipe"]
+    lacking = [settings for since, settings in ADDED.items() if since > config["format_version"]]
+    return reduce(merged, [*lacking, config["recipe"]])
 
 
 def listed_cells(folder: Path) -> dict[str, dict[str, Any]]:

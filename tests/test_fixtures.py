@@ -24,7 +24,7 @@ from gpil_rl.report.records import find_runs
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=sorted({"v1", "v2", *(path.name for path in FIXTURES.glob("v*"))}))
+@pytest.fixture(params=sorted({"v1", "v2", "v3", *(path.name for path in FIXTURES.glob("v*"))}))
 def recorded(request, tmp_path, monkeypatch):
     """Copies a version's files into the working folder, and returns what that version got from them."""
     shutil.copytree(FIXTURES / request.param, tmp_path, dirs_exist_ok=True)
@@ -75,5 +75,10 @@ def test_a_paused_run_goes_on_from_its_checkpoint(recorded):
 def test_a_version_1_run_does_not_take_up_the_settings_that_came_later():
     recipe = RECIPE.validate_python(runs.stored_recipe(runs.read_json(FIXTURES / "v1/paused" / runs.CONFIG)))
     later = recipe.policy.mixed_precision, recipe.ppo.overlap, recipe.cloning.sparsity
-    assert not any((*later, recipe.off_policy.absorbing))
+    assert not any((*later, recipe.off_policy.absorbing, recipe.cloning.linear))
     assert recipe.policy.hidden == (8,)
+
+
+def test_a_version_2_run_keeps_its_own_settings_and_its_inverse_model():
+    recipe = RECIPE.validate_python(runs.stored_recipe(runs.read_json(FIXTURES / "v2/paused" / runs.CONFIG)))
+    assert recipe.ppo.overlap and recipe.cloning.sparsity and not recipe.cloning.linear
