@@ -21,6 +21,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 ENVS, DEMO_STEPS, BATCH = 32, 20_000, 128
+SECONDS = 5
 # task: (the stock environment, its horizon, steps per environment and round)
 STOCK = {
     "maze2d": ("PointMaze_Medium-v3", 400, 128),
@@ -64,16 +65,17 @@ def trainer(task: str, kind: str, logs: str) -> GAIL:
 
 
 def rate(task: str, kind: str, threads: int) -> float:
-    """Times a whole round, after a short one that pays for everything that happens once."""
+    """Times whole rounds for `SECONDS`, after a short one that pays for everything that happens once."""
     torch.set_num_threads(threads)
     with tempfile.TemporaryDirectory() as logs:
         gail = trainer(task, kind, logs)
         PPO("MlpPolicy", gail.venv, n_steps=2, n_epochs=1).learn(1)
-        began = time.perf_counter()
-        gail.train(gail.gen_train_timesteps)
-        taken = time.perf_counter() - began
+        began, steps, taken = time.perf_counter(), 0, 0.0
+        while taken < SECONDS:
+            gail.train(gail.gen_train_timesteps)
+            steps, taken = steps + gail.gen_train_timesteps, time.perf_counter() - began
         gail.venv.close()
-    return gail.gen_train_timesteps / taken
+    return steps / taken
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ HARDEST = {
 }
 # As in the peer: full physics, episodes that run to the horizon, and no steps outside PPO's rounds.
 ALIKE = ("reduced_physics=false", "cloning.explore_steps=0", "eval_episodes=1")
-ROUNDS = 5
+ROUNDS, PEER_SECONDS = 5, 20  # at least so many rounds, and as many as the peer takes in so long
 
 
 def peer_rates(task: str) -> dict[str, float]:
@@ -41,7 +41,8 @@ def rows() -> Iterator[list[str]]:
     for task, level in HARDEST.items():
         setup, peer = max(peer_rates(task).items(), key=lambda item: item[1])
         ppo = resolve(task, "gaifo-s").ppo
-        steps = ROUNDS * ppo.envs * ppo.rollout_steps
+        each = ppo.envs * ppo.rollout_steps
+        steps = each * max(ROUNDS, round(PEER_SECONDS * peer / each))
         options = {"method": "gaifo-s", "success_signal": False, "steps": steps, **level}
         alike, overlapped = (
             timed_run(task, set=(*ALIKE, f"ppo.overlap={overlap}"), **options)
