@@ -1,5 +1,6 @@
 """The `gpil` command. Commands import what they need when they run, so that --help answers at once."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -26,6 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             group, prog, about = {**COMMANDS, "data": data_commands}, "gpil", DESCRIPTION
         tyro.extras.subcommand_cli_from_dict(group, prog=prog, description=about, args=args or ["--help"])
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough; Python flushes again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (GpilError, OSError, ValidationError) as error:
         message = explain(error) if isinstance(error, ValidationError) else str(error)
         print(f"gpil: {' '.join(message.split())}", file=sys.stderr)

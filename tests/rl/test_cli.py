@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,15 @@ print({"torch", "mujoco", "minari", "matplotlib", "zarr"} & set(sys.modules))
     ).stdout
     assert "success-signal" in printed
     assert printed.endswith("set()\n")
+
+
+def test_output_that_nobody_reads_any_more_is_no_error():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "gpil_rl", "recipe", "maze2d"]
+    ran = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, check=False)
+    os.close(writer)
+    assert (ran.returncode, ran.stderr) == (141, "")
 
 
 def test_train_builds_its_dataset_and_writes_a_run_that_eval_repeats(capsys):
