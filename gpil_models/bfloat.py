@@ -1,5 +1,6 @@
 """Perceptrons in bfloat16, whose matrix products take a third of the time on processors that have it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,35 +28,55 @@ def through_activation(grad: Tensor, output: Tensor, activation: str) -> Tensor:
     return grad
 
 
-class RoughPerceptrons(torch.autograd.Function):
-    """K perceptrons with ReLU or tanh as one step of autograd, which is a quarter faster than autocast.
+class RoughPass:
+    """A pass through K perceptrons with ReLU or tanh, which keeps what their gradients need.
 
-    Takes inputs `[K, B, I]`, the activation, and each layer's weight and bias. All are float32, in and out.
+    `parameters` are each layer's weight and bias. All tensors are float32, in and out.
     """
+
+    def __init__(self, activation: str, parameters: Sequence[Tensor]) -> None:
+        self.activation, self.biases = activation, parameters[1::2]
+        self.weights = [weight.bfloat16() for weight in parameters[::2]]
+        self.values: list[Tensor] = []  # each layer's input
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`[K, B, I]` to `[K, B, O]`."""
+        weights, values = self.weights, [x.bfloat16()]
+        for weight, bias in zip(weights[:-1], self.biases, strict=False):
+            values.append(activate(torch.baddbmm(bias.bfloat16(), values[-1], weight), self.activation))
+        self.values = values
+        # Eight bits are too few for a large value. Sums run in float32, so a second product finds the rest.
+        rounded = torch.bmm(values[-1], weights[-1])
+        return self.biases[-1] + rounded + torch.baddbmm(rounded, values[-1], weights[-1], beta=-1)
+
+    def backward(
+        self, grad: Tensor, for_input: bool = False, for_parameters: bool = True
+    ) -> tuple[Tensor | None, list[Tensor]]:
+        """The gradients by the input and by the parameters, as far as they are asked for."""
+        grad, found = grad.bfloat16(), []
+        for layer in reversed(range(len(self.weights))):
+            if for_parameters:
+                found += [
+                    grad.sum(dim=1, keepdim=True).float(),
+                    torch.bmm(self.values[layer].mT, grad).float(),
+                ]
+            if layer or for_input:
+                grad = torch.bmm(grad, self.weights[layer].mT)
+            if layer:
+                grad = through_activation(grad, self.values[layer], self.activation)
+        return grad.float() if for_input else None, found[::-1]
+
+
+class RoughPerceptrons(torch.autograd.Function):
+    """A `RoughPass` as one step of autograd, which is a quarter faster than autocast."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, activation: str, *parameters: Tensor) -> Tensor:
-        weights, values = [weight.bfloat16() for weight in parameters[::2]], [x.bfloat16()]
-        for weight, bias in zip(weights[:-1], parameters[1::2], strict=False):
-            values.append(activate(torch.baddbmm(bias.bfloat16(), values[-1], weight), activation))
-        ctx.weights, ctx.values, ctx.activation = weights, values, activation
-        # Eight bits are too few for a large value. Sums run in float32, so a second product finds the rest.
-        rounded = torch.bmm(values[-1], weights[-1])
-        return parameters[-1] + rounded + torch.baddbmm(rounded, values[-1], weights[-1], beta=-1)
+        ctx.rough = RoughPass(activation, parameters)
+        return ctx.rough.forward(x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        for_input, _, for_weights, *_ = ctx.needs_input_grad
-        grad, found = grad.bfloat16(), []
-        for layer in reversed(range(len(ctx.weights))):
-            if for_weights:
-                found += [
-                    grad.sum(dim=1, keepdim=True).float(),
-                    torch.bmm(ctx.values[layer].mT, grad).float(),
-                ]
-            if layer or for_input:
-                grad = torch.bmm(grad, ctx.weights[layer].mT)
-            if layer:
-                grad = through_activation(grad, ctx.values[layer], ctx.activation)
-        unwanted = [None] * (2 * len(ctx.weights) - len(found))
-        return grad.float() if for_input else None, None, *reversed(found), *unwanted
+        for_input, _, *for_parameters = ctx.needs_input_grad
+        by_input, by_parameters = ctx.rough.backward(grad, for_input, for_parameters[0])
+        return by_input, None, *(by_parameters or [None] * len(for_parameters))

@@ -10,8 +10,9 @@ from gpil_data import Demos
 from gpil_data.layout import Layout
 from gpil_models.config import DiscriminatorConfig
 from gpil_models.demo_data import Batch
+from gpil_models.descent import adam
 from gpil_models.encoders import Encoder
-from gpil_models.networks import MemberMlp, adam
+from gpil_models.networks import MemberMlp
 from gpil_models.reward_model import RewardModel
 from gpil_models.rollout_data import RoundDataModule
 from gpil_models.rollouts import Rollout, RolloutSource

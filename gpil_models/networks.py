@@ -1,7 +1,7 @@
 """Layers that run K independent networks as one computation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gpil_data.errors import GpilError
 from gpil_models import bfloat
 from gpil_models.config import Activation
+from gpil_models.descent import Gradients
 
 
 class NumpyTanh(torch.autograd.Function):
@@ -34,7 +34,6 @@ def tanh(x: Tensor) -> Tensor:
 
 
 WORTH_ROUNDING = 2**23  # multiplications per pass
-ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 ACTIVATIONS = {"tanh": tanh, "relu": torch.relu, "silu": nn.functional.silu}
 
 
@@ -69,9 +68,8 @@ class MemberMlp(nn.Module):
     def forward(self, x: Tensor, member: int | None = None, rough: bool = False) -> Tensor:
         """Shaped as in `MemberLinear`. `rough` allows bfloat16 where it pays, and errors of about 0.5%."""
         members = self.members if member is None else 1
-        large = members * x.shape[-2] * self.products >= WORTH_ROUNDING
-        if rough and large and bfloat.SUPPORTED and x.is_cpu and self.activation != "silu":
-            parameters: list[Tensor] = [each for layer in self.layers for each in (layer.weight, layer.bias)]
+        if rough and self.worth_rounding(x, members):
+            parameters = self._weights_and_biases()
             if members < self.members:
                 parameters = [each[member, None] for each in parameters]
             outputs = bfloat.RoughPerceptrons.apply(x.expand(members, -1, -1), self.activation, *parameters)
@@ -79,6 +77,21 @@ class MemberMlp(nn.Module):
         for layer in self.layers[:-1]:
             x = ACTIVATIONS[self.activation](layer.forward(x, member))
         return self.layers[-1].forward(x, member)
+
+    def worth_rounding(self, x: Tensor, members: int) -> bool:
+        large = members * x.shape[-2] * self.products >= WORTH_ROUNDING
+        return large and bfloat.SUPPORTED and x.is_cpu and self.activation != "silu"
+
+    @torch.no_grad()
+    def rough_pass(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Gradients]]:
+        """A rough `forward` without autograd, and the way from slopes by its outputs to the gradients."""
+        parameters = self._weights_and_biases()
+        rough = bfloat.RoughPass(self.activation, parameters)
+        outputs = rough.forward(x.expand(self.members, -1, -1))
+        return outputs, lambda slopes: dict(zip(parameters, rough.backward(slopes)[1], strict=True))
+
+    def _weights_and_biases(self) -> list[Tensor]:
+        return [each for layer in self.layers for each in (layer.weight, layer.bias)]
 
 
 @torch.no_grad()
@@ -126,44 +139,3 @@ class Standardiser(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) / self.std).clamp(-10, 10)
-
-
-def finite(loss: float, name: str) -> float:
-    if not math.isfinite(loss):
-        raise GpilError(f"{name} became NaN or infinite; check the data, or lower the learning rate")
-    return loss
-
-
-def adam(parameters: Sequence[Tensor] | nn.Module, lr: float, eps: float = 1e-8) -> torch.optim.Adam:
-    found = parameters.parameters() if isinstance(parameters, nn.Module) else parameters
-    return torch.optim.Adam(found, lr=lr, eps=eps, fused=True)
-
-
-def descend(
-    optimizer: torch.optim.Optimizer, loss: Tensor | dict[Tensor, Tensor], max_norm: float | None = None
-) -> None:
-    """One step of an `adam`, on a loss or on its known slopes by some tensors.
-
-    It calls the kernel itself, since `step` costs more than the kernel does.
-    """
-    group = optimizer.param_groups[0]
-    ends, slopes = (list(loss), list(loss.values())) if isinstance(loss, dict) else ([loss], None)
-    found = zip(
-        group["params"], torch.autograd.grad(ends, group["params"], slopes, allow_unused=True), strict=True
-    )
-    pairs = [(parameter, grad.contiguous()) for parameter, grad in found if grad is not None]
-    parameters, grads = map(list, zip(*pairs, strict=True))
-    for each in parameters:
-        if not optimizer.state[each]:
-            moments = {name: torch.zeros_like(each) for name in ("exp_avg", "exp_avg_sq")}
-            optimizer.state[each] = {"step": each.new_zeros(()), **moments}
-    steps, means, squares = ([optimizer.state[each][name] for each in parameters] for name in ADAM_STATE)
-    with torch.no_grad():
-        if max_norm is not None:
-            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
-            torch._foreach_mul_(grads, (max_norm / (norm + 1e-6)).clamp(max=1))
-        torch._foreach_add_(steps, 1)
-        beta1, beta2 = group["betas"]
-        options: dict[str, Any] = {"lr": group["lr"], "eps": group["eps"], "beta1": beta1, "beta2": beta2}
-        options |= {"weight_decay": 0, "amsgrad": False, "maximize": False}
-        torch._fused_adam_(parameters, grads, means, squares, [], steps, **options)

@@ -12,8 +12,9 @@ from gpil_data.errors import GpilError
 from gpil_data.layout import Observations
 from gpil_models.config import ProximityConfig
 from gpil_models.demo_data import Batch, DemoProfile
+from gpil_models.descent import adam
 from gpil_models.encoders import Encoder
-from gpil_models.networks import MemberMlp, adam
+from gpil_models.networks import MemberMlp
 from gpil_models.reward_model import RewardModel
 from gpil_models.rollouts import Rollout
 

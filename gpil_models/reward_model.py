@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gpil_models.demo_data import Batch
-from gpil_models.networks import finite
+from gpil_models.descent import finite
 from gpil_models.rollout_data import RoundDataModule
 from gpil_models.rollouts import Rollout
 

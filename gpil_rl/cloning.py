@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from gpil_data import Demos
+from gpil_models.descent import adam, descend, finite
 from gpil_models.inverse import InverseDynamics
-from gpil_models.networks import adam, descend, finite
 from gpil_models.rollouts import Rollout
 from gpil_rl.config import CloningConfig
 from gpil_rl.policy import Actions, Policy

@@ -6,7 +6,7 @@ from gymnasium.vector import VectorEnv
 
 from gpil_data.errors import GpilError
 from gpil_models.demo_data import DemoDataModule
-from gpil_models.networks import adam
+from gpil_models.descent import adam
 from gpil_models.rollouts import Rollout, Shortcuts
 from gpil_rl.cloning import ActionGuesser, clone_epoch, explorer, set_action_scale
 from gpil_rl.collecting import Collector

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gpil_models.descent import adam, descend, finite
 from gpil_models.encoders import Encoder
-from gpil_models.networks import MemberMlp, adam, descend, finite
+from gpil_models.networks import MemberMlp
 from gpil_rl.config import OffPolicyConfig
 from gpil_rl.objective import LOG_SQRT_2PI
 from gpil_rl.policy import Policy

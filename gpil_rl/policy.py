@@ -1,7 +1,9 @@
 """The actor and critic."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import gymnasium as gym
@@ -11,6 +13,7 @@ from torch import Tensor, nn
 
 from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
+from gpil_models.descent import Gradients, gradients
 from gpil_models.encoders import Encoder
 from gpil_models.goals import GoalRule
 from gpil_models.networks import MemberMlp, initialise_orthogonally
@@ -91,6 +94,7 @@ class Policy(nn.Module):
         self.rough = config.mixed_precision and config.scaling != "raw"  # eight bits would blur raw positions
         self.encoder = Encoder(spec.layout, config.scaling, spec.goal)
         self.networks = MemberMlp(2, [self.encoder.size, *config.hidden, size], config.activation)
+        self.learned = [*self.encoder.parameters(), *self.networks.parameters()]
         self.log_std = nn.Parameter(torch.full((size,), math.log(config.std)))
         centre, reach = spec.actions.centre_and_reach()
         self.register_buffer("centre", torch.tensor(centre, dtype=torch.float32))
@@ -110,6 +114,18 @@ class Policy(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """From features to `[2, B, A]`: the actor's outputs, then the values in the first column."""
         return self.networks.forward(features, rough=self.rough)
+
+    def differentiable(self, inputs: Tensor) -> tuple[Tensor, Callable[[Tensor], Gradients]]:
+        """`forward`, and the way from slopes by its outputs to the gradients.
+
+        `inputs` are rows if the encoder learns, and otherwise its features.
+        """
+        if self.encoder.learns:
+            inputs = self.encoder(inputs)
+        elif self.rough and self.networks.worth_rounding(inputs, members=2):
+            return self.networks.rough_pass(inputs)  # autograd would add a fifth to PPO's step
+        outputs = self.forward(inputs)
+        return outputs, partial(gradients, outputs, self.learned)
 
     def actor(self, rows: Tensor, exact: bool = False) -> Tensor:
         return self.networks.forward(self.encoder.forward(rows), ACTOR, self.rough and not exact)

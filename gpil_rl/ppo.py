@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpil_models.networks import Standardiser, adam, descend, finite
+from gpil_models.descent import Gradients, adam, descend, finite
+from gpil_models.networks import Standardiser
 from gpil_models.rollouts import Rollout
 from gpil_rl.config import PpoConfig
 from gpil_rl.objective import Targets, slopes
@@ -111,7 +112,7 @@ class Ppo:
         policy, size = self.policy, len(inputs)
         if lesson:  # in the same pass, since small networks cost by the call
             inputs = torch.cat([inputs, lesson.inputs])
-        both = policy.forward(policy.encoder(inputs) if policy.encoder.learns else inputs)
+        both, backward = policy.differentiable(inputs)
         outputs, values = both.numpy(force=True)
         found = slopes(policy.distribution(outputs[:size], actions), values[:size, 0], targets, self.config)
         by_both = np.zeros(both.shape, np.float32)
@@ -119,10 +120,8 @@ class Ppo:
         if lesson:
             taught = policy.distribution(outputs[size:], lesson.actions)
             by_both[ACTOR, size:] = lesson.weights * taught.imitation_slopes()
-        given = {both: policy.tensor(by_both)}
-        if found.log_std is not None:
-            given[policy.log_std] = policy.tensor(found.log_std)
-        descend(self.optimizer, given, self.config.max_grad_norm)
+        by_noise: Gradients = {} if found.log_std is None else {policy.log_std: policy.tensor(found.log_std)}
+        descend(self.optimizer, by_noise | backward(policy.tensor(by_both)), self.config.max_grad_norm)
         return found.terms
 
     def _dealt(self, lessons: Sequence[Lessons], pieces: int) -> Sequence[Lesson | None]:

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gpil_models.networks import adam
+from gpil_models.descent import adam
 from gpil_rl.cloning import clone_epoch, set_action_scale
 from gpil_rl.methods import Report, Setup
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpil_models.networks import adam
+from gpil_models.descent import adam
 from gpil_rl.cloning import ActionGuesser, clone_epoch
 from gpil_rl.methods import Report, Setup
 

@@ -5,8 +5,8 @@ import torch
 
 from gpil_data.errors import GpilError
 from gpil_models.demo_data import tensors
+from gpil_models.descent import descend
 from gpil_models.discriminator import Discriminator
-from gpil_models.networks import descend
 from gpil_models.rollouts import Rollout
 from gpil_rl.methods import Setup
 from gpil_rl.methods.replaying import Replaying

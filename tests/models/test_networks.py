@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from gpil_models import bfloat, networks
-from gpil_models.networks import MemberMlp, Standardiser, adam, descend, tanh
+from gpil_models.descent import adam, descend, gradients
+from gpil_models.networks import MemberMlp, Standardiser, tanh
 
 
 def test_members_run_together_as_they_do_alone():
@@ -43,6 +44,16 @@ def test_bfloat16_gives_nearly_the_same_outputs_and_gradients(activation, member
 
     for exact, rough in zip(results(False), results(True), strict=True):
         assert 0 < (rough - exact).norm(p=1) < 0.05 * exact.norm(p=1)  # a few ReLUs switch
+
+
+def test_a_rough_pass_gives_exactly_what_autograd_does(monkeypatch):
+    monkeypatch.setattr(bfloat, "SUPPORTED", True)
+    monkeypatch.setattr(networks, "WORTH_ROUNDING", 0)
+    network, x, slopes = MemberMlp(2, [4, 8, 8, 3], "tanh"), torch.randn(5, 4), torch.randn(2, 5, 3)
+    (outputs, backward), traced = network.rough_pass(x), network(x, rough=True)
+    ours, theirs = backward(slopes), gradients(traced, list(network.parameters()), slopes)
+    assert torch.equal(outputs, traced)
+    assert all(torch.equal(ours[each], theirs[each]) for each in network.parameters())
 
 
 def test_bfloat16_keeps_the_last_digits_of_a_large_output():
