@@ -58,6 +58,7 @@ SCHEDULES = {
 
 def train_expert(task: str, out: Path, seed: int = 0) -> None:
     """Write the actor's weights to `out`, in the form that `gpil_data.tasks.trained` reads."""
+    out.parent.mkdir(parents=True, exist_ok=True)  # now, so that a bad path costs no training
     torch.manual_seed(seed)
     schedule, probe = SCHEDULES[task], make_task(task)
     seen = Layout.of(unbounded(schedule.view(probe.reset(seed=seed)[0]).size))

@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             group, prog, about = {**COMMANDS, "data": data_commands}, "gpil", DESCRIPTION
         tyro.extras.subcommand_cli_from_dict(group, prog=prog, description=about, args=args or ["--help"])
-        sys.stdout.flush()
+        print(end="", flush=True)  # unlike sys.stdout.flush, it works with no stdout
     except BrokenPipeError:  # the reader, such as `head`, has seen enough; Python flushes again on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
