@@ -13,7 +13,7 @@ from gpil_models import DemoDataModule, ProximityEnsemble, RolloutDataModule, lo
 from gpil_models.archive import RolloutArchive
 from gpil_rl import runs
 from gpil_rl.conventions import check_observations
-from gpil_rl.fitting import choose_device, fit_online
+from gpil_rl.fitting import choose_device, fit_online, keep_freed_memory
 from gpil_rl.presets import RECIPE, merged, parse_change
 
 
@@ -32,6 +32,7 @@ def finetune_folder(
     if seed < 0:
         raise GpilError(f"fine-tuning needs a seed from 0; got {seed}")
     runs.require_empty(out)
+    keep_freed_memory()
     start = load_reward(folder)
     config = runs.read_json(folder / runs.CONFIG) if (folder / runs.CONFIG).exists() else {}
     if (dataset_id := dataset_id or config.get("dataset_id")) is None:

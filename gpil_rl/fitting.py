@@ -1,6 +1,8 @@
 """The two Lightning fits of a run: pretraining, and the whole online phase."""
 
+import ctypes
 import logging
+import platform
 import signal
 import threading
 import warnings
@@ -31,6 +33,14 @@ def choose_device(wish: str, layout: Layout) -> str:
     if wish == "auto":
         return "cuda" if not layout.is_vector and torch.cuda.is_available() else "cpu"
     return wish
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large tensors back to the kernel, and faulting them in again costs up to two fifths."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**28)
+        libc.mallopt(mmap_threshold, 2**25)
 
 
 def silence_lightning() -> None:

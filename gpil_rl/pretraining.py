@@ -7,7 +7,7 @@ import torch
 
 from gpil_data import GpilError, dataset_info
 from gpil_models import DemoDataModule, ProximityEnsemble, save_reward
-from gpil_rl.fitting import choose_device, pretrain
+from gpil_rl.fitting import choose_device, keep_freed_memory, pretrain
 from gpil_rl.presets import resolve
 from gpil_rl.runs import describe, require_empty, write_json
 
@@ -30,6 +30,7 @@ def pretrain_folder(
     info = dataset_info(dataset_id)
     recipe = resolve(info.details.get("task", ""), method, changes=changes)
     require_empty(out)
+    keep_freed_memory()
     data = DemoDataModule(dataset_id, recipe.demos, seed)
     torch.manual_seed(seed)
     model = ProximityEnsemble(data.profile, recipe.proximity)

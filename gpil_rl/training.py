@@ -1,7 +1,5 @@
 """`gpil train`: from a request to a finished run folder."""
 
-import ctypes
-import platform
 import re
 import shutil
 import sys
@@ -23,7 +21,7 @@ from gpil_rl import runs, video
 from gpil_rl.config import TrainConfig
 from gpil_rl.environments import available_cores, make_env
 from gpil_rl.evaluation import evaluate_run, load_policy, save_policy
-from gpil_rl.fitting import choose_device
+from gpil_rl.fitting import choose_device, keep_freed_memory
 from gpil_rl.goal_structure import goal_structure
 from gpil_rl.methods import Method, Setup
 from gpil_rl.methods.proximity import Proximity
@@ -86,14 +84,6 @@ def physics_threads(plan: Plan, threads: int) -> int:
     task, recipe = plan.config.task, plan.recipe
     light = task in TASKS and recipe.reduced_physics and not task_class(task).heavy
     return max(1, threads - 1) if light and recipe.ppo.overlap else threads
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large tensors back to the kernel, and faulting them in again costs up to a fifth."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**28)
-        libc.mallopt(mmap_threshold, 2**25)
 
 
 @contextmanager
