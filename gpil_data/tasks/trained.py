@@ -3,6 +3,7 @@
 from importlib.resources import files
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gpil_data.tasks.base import Expert
 
@@ -12,6 +13,8 @@ def trained_expert(task: str) -> Expert:
     with (files("gpil_data.tasks") / "experts" / f"{task}.npz").open("rb") as file:
         arrays = {name: array.astype(np.float32) for name, array in np.load(file).items()}
 
+    # Threads change how products are rounded, and the demos would then depend on the core count.
+    @ThreadpoolController().wrap(limits=1, user_api="blas")
     def act(obs: np.ndarray) -> np.ndarray:
         hidden = np.clip((obs - arrays["mean"]) / arrays["std"], -10, 10)
         for layer in (0, 1):

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from threadpoolctl import threadpool_limits
 
 from gpil_data import TASKS, GpilError, make_task
 from gpil_data.build import expert_batch
@@ -205,3 +206,13 @@ def test_hand_follows_gymnasium_robotics():
         action = expert(obs)
         obs = ours.step(action)[0]
         np.testing.assert_allclose(obs[0, :61], stock.step(action[0])[0]["observation"], atol=2e-3)
+
+
+@pytest.mark.parametrize("task", ["ant-reach", "hand-rotate"])
+def test_a_trained_expert_acts_the_same_on_any_number_of_cores(task):
+    env, rng = make_task(task), np.random.default_rng(0)
+    expert, obs = env.expert(rng), rng.normal(0, 0.3, (250, *env.single_observation_space.shape))
+    with threadpool_limits(1):
+        alone = expert(obs.astype(np.float32))
+    with threadpool_limits(2):
+        np.testing.assert_array_equal(expert(obs.astype(np.float32)), alone)
