@@ -13,8 +13,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from gpil_data import build_dataset, list_datasets, make_task
-from gpil_rl import ProximityReward
-from gpil_rl.pretraining import pretrain_folder
+from gpil_rl import ProximityReward, pretrain_folder
 
 DEMOS = "gpil/maze2d/coverage100-v0"
 

@@ -1,57 +1,46 @@
 """Record a task's expert as a dataset."""
 
-from collections.abc import Iterator
+import hashlib
+import json
 from itertools import islice
+from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
-from gpil_data.episodes import Episode
 from gpil_data.errors import GpilError
 from gpil_data.store import DatasetInfo, require_free, write_dataset
-from gpil_data.tasks import make_task, task_class
-from gpil_data.tasks.base import Task
-
-BATCH = 250
+from gpil_data.tasks.recording import CLEAN, DemoStyle
+from gpil_data.tasks.resolve import resolve_task
+from gpil_data.tasks.spec import TaskSpec
 
 
 def standard_id(
-    task: str,
+    task: TaskSpec,
     coverage: float | None = None,
     noise: float | None = None,
     episodes: int | None = None,
     seed: int = 0,
     actions: bool = True,
+    style: DemoStyle = CLEAN,
 ) -> str:
     """The id that a dataset gets unless one is given. It names whatever differs from the defaults."""
-    kind = task_class(task)
-    kind.check_level(coverage, noise)
-    words = [f"coverage{100 * (coverage or 1):g}" if kind.coverages else "expert"]
-    if noise is not None and noise != kind.noises[0]:
+    task.check_level(coverage, noise)
+    words = [f"coverage{100 * (coverage or 1):g}" if "coverage" in task.levels else "expert"]
+    if noise not in (None, task.levels.get("noise")):
         words.append(f"noise{noise:g}")
-    if episodes not in (None, kind.demo_episodes):
+    if episodes not in (None, task.demo_episodes):
         words.append(f"{episodes}episodes")
+    if style.action_noise:
+        words.append(f"actionnoise{style.action_noise:g}")
+    if any(style.run_on):
+        words.append(f"runon{style.run_on[0]}to{style.run_on[1]}")
+    if task.env_kwargs:
+        words.append(hashlib.sha256(json.dumps(task.env_kwargs, sort_keys=True).encode()).hexdigest()[:8])
     if seed:
         words.append(f"seed{seed}")
     if not actions:
         words.append("noactions")
-    return f"gpil/{task}/{'-'.join(words).replace('.', '_')}-v0"
-
-
-def expert_batch(env: Task, rng: np.random.Generator) -> list[Episode | None]:
-    """One expert episode per environment, cut at the goal; None where it failed."""
-    obs = [env.reset(seed=int(rng.integers(2**63)))[0]]
-    expert = env.expert(rng)
-    actions: list[np.ndarray] = []
-    lengths = np.zeros(env.num_envs, dtype=int)
-    while len(actions) < env.horizon and not lengths.all():
-        actions.append(expert(obs[-1]).astype(env.single_action_space.dtype))
-        next_obs, _, _, _, info = env.step(actions[-1])
-        obs.append(next_obs)
-        lengths[(lengths == 0) & env.demo_finished(next_obs, info["is_success"])] = len(actions)
-        env.idle[:] = lengths > 0
-    all_obs, all_actions = np.stack(obs, axis=1), np.stack(actions, axis=1)
-    return [Episode(all_obs[i, : n + 1], all_actions[i, :n]) if n else None for i, n in enumerate(lengths)]
+    return f"gpil/{task.name}/{'-'.join(words).replace('.', '_')}-v0"
 
 
 def build_dataset(
@@ -62,39 +51,39 @@ def build_dataset(
     episodes: int | None = None,
     seed: int = 0,
     actions: bool = True,
+    action_noise: float = 0.0,
+    run_on: tuple[int, int] = (0, 0),
+    env_kwargs: dict[str, Any] | None = None,
     dataset_id: str | None = None,
     threads: int = 0,
 ) -> DatasetInfo:
-    """Store successful expert episodes on unreduced physics. The defaults give the paper's dataset."""
-    dataset_id = dataset_id or standard_id(task, coverage, noise, episodes, seed, actions)
-    require_free(dataset_id)
-    count = task_class(task).demo_episodes if episodes is None else episodes
+    """Store successful expert episodes on unreduced physics. The defaults give the task's standard dataset.
+
+    Args:
+        action_noise: the standard deviation of noise on the expert's actions.
+        run_on: the fewest and the most steps for which an episode goes on past its goal.
+    """
+    spec, style = resolve_task(task, noise, env_kwargs), DemoStyle(action_noise, run_on)
+    if spec.demo_episodes is None:
+        spec.registration()  # which refuses a misspelt name
+        raise GpilError(f"{task} has no built-in expert; `gpil data import` reads demos of your own")
+    default_id = standard_id(spec, coverage, noise, episodes, seed, actions, style)
+    require_free(dataset_id or default_id)
+    count = spec.demo_episodes if episodes is None else episodes
     if count < 1 or seed < 0:
         raise GpilError(f"a dataset needs at least one episode and a seed from 0; got {count} and {seed}")
-    env = make_task(
-        task,
-        min(BATCH, count + 7),
-        coverage=coverage,
-        noise=noise,
-        threads=threads,
-        autoreset_mode="Disabled",
-    )
-    split = {"coverage": env.coverage} if env.coverages else {"noise": env.noise}
-    details = {"task": task, "split": split, "seed": seed}
+    asked = {"coverage": coverage, "noise": noise}
+    split = {name: level if asked[name] is None else asked[name] for name, level in spec.levels.items()}
+    changes = {"action_noise": action_noise, "run_on": any(run_on) and run_on, "env_kwargs": env_kwargs}
+    details = {"task": spec.name, "split": split, "seed": seed} | {k: x for k, x in changes.items() if x}
+    ending = "that run on past" if any(run_on) else "cut at"
 
-    def demos() -> Iterator[Episode]:
-        rng = np.random.default_rng(seed)
-        while True:
-            batch = expert_batch(env, rng)
-            if not any(batch):
-                raise GpilError(f"the {task} expert solved none of {len(batch)} episodes at {split}")
-            yield from (episode for episode in batch if episode and env.demo_usable(episode.steps))
-
+    demos, observation_space, action_space = spec.record(count, coverage, style, seed, threads)
     return write_dataset(
-        dataset_id,
-        tqdm(islice(demos(), count), total=count, desc="demos", unit="episode", disable=None, leave=False),
-        env.single_observation_space,
-        env.single_action_space if actions else None,
-        description=f"Successful expert episodes of the GPIL task {task}, cut at the goal. Rewards are zero.",
+        dataset_id or default_id,
+        tqdm(islice(demos, count), total=count, desc="demos", unit="episode", disable=None, leave=False),
+        observation_space,
+        action_space if actions else None,
+        description=f"Successful expert episodes of {spec.name}, {ending} the goal. Rewards are zero.",
         details=details,
     )

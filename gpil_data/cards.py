@@ -1,6 +1,8 @@
 """A dataset's card: what it holds, how to build it again, and a picture of what it covers."""
 
+import json
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +16,22 @@ from gpil_data.tasks import TASKS, make_task
 
 def build_command(info: DatasetInfo) -> str:
     details = info.details
-    level = " ".join(f"--{name} {value:g}" for name, value in details["split"].items())
-    command = f"gpil data build {details['task']} {level} --episodes {info.episodes} --seed {details['seed']}"
-    return command + (" --no-actions" if info.action_space is None else "")
+    words = ["gpil", "data", "build", details["task"]]
+    for name, value in details["split"].items():
+        words += [f"--{name}", f"{value:g}"]
+    words += ["--episodes", info.episodes, "--seed", details["seed"]]
+    if "action_noise" in details:
+        words += ["--action-noise", details["action_noise"]]
+    if "run_on" in details:
+        words += ["--run-on", *details["run_on"]]
+    if "env_kwargs" in details:
+        words += ["--env-kwargs", json.dumps(details["env_kwargs"])]
+    return shlex.join(map(str, words)) + (" --no-actions" if info.action_space is None else "")
 
 
 def built(info: DatasetInfo) -> bool:
     """Whether `gpil data build` made the dataset as it is."""
-    return info.details.get("task") in TASKS and {"split", "seed"} <= info.details.keys()
+    return {"task", "split", "seed"} <= info.details.keys()
 
 
 def code(value: object) -> str:

@@ -45,7 +45,8 @@ class Part:
             raise GpilError(f"expected a dict of observations with the key {'/'.join(self.path)!r}") from None
         array = np.asarray(obs)
         expected = () if self.kind == "index" else self.shape
-        if array.ndim == 0 or array.shape[1:] != expected:
+        scalars = self.kind == "vector" and {array.shape[1:], expected} <= {(), (1,)}
+        if array.ndim == 0 or not (scalars or array.shape[1:] == expected):
             raise GpilError(f"expected a batch of observations shaped {self}, got an array of {array.shape}")
         if self.kind == "index":
             return (array[:, None] == self.start + np.arange(self.size)).astype(np.float32)

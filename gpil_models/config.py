@@ -8,6 +8,10 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
 Activation = Literal["tanh", "relu", "silu"]
+# name: module:Class, of a `ProximityEnsemble`. A saved reward holds the name, and never a path to import.
+REWARDS = {
+    "proximity": "gpil_models.rewards.proximity:ProximityEnsemble",
+}
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from gpil_data.layout import Layout
-from gpil_models.encoders import Encoder
-from gpil_models.networks import MemberMlp, Standardiser
+from gpil_models.nets.encoders import Encoder
+from gpil_models.nets.mlp import MemberMlp, Standardiser
 
 UNUSED = 0.03  # an input whose weights are shorter than this has next to no effect
 FEW = 32
@@ -48,8 +48,8 @@ class InverseDynamics(nn.Module):
                 self.linear.copy_(sparse_regression(self.inputs(rows, next_rows), outputs))
 
     def inputs(self, rows: Tensor, next_rows: Tensor) -> Tensor:
-        change = self.change.forward(next_rows.float() - rows.float())
-        return torch.cat([self.encoder.forward(rows), change], dim=1)
+        change = self.change(next_rows.float() - rows.float())
+        return torch.cat([self.encoder(rows), change], dim=1)
 
     def inputs_used(self) -> Tensor:
         """A smooth count of the inputs that have weights. It flattens out, so needed ones hardly shrink.
@@ -64,5 +64,5 @@ class InverseDynamics(nn.Module):
     def forward(self, rows: Tensor, next_rows: Tensor) -> Tensor:
         """`[B, A]`: actions in units of the action range, or logits."""
         inputs = self.inputs(rows, next_rows)
-        outputs = self.network.forward(inputs, 0)
+        outputs = self.network(inputs, 0)
         return outputs if self.linear is None else outputs.addmm(inputs, self.linear)

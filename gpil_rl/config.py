@@ -1,11 +1,12 @@
 """Settings of the learners. They stand apart from the learners so that the CLI starts without torch."""
 
+import json
 from dataclasses import field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from gpil_models.config import (
     Activation,
@@ -58,7 +59,7 @@ class PpoConfig:
     normalise_rewards: bool = True
     """Divide rewards by the running standard deviation of the discounted return."""
     overlap: bool = True
-    """On the built-in tasks, collect the next rollout while learning from this one."""
+    """Collect the next rollout while learning from this one, if the simulator is `thread_safe`."""
 
 
 @settings
@@ -140,6 +141,12 @@ class Recipe:
     reduced_physics: bool = True
     """Train on cheaper physics where a task has them. Evaluation never does."""
     eval_episodes: PositiveInt = 200
+    eval_envs: PositiveInt | None = None
+    """How many environments share those episodes. By default as many as suit the task."""
+    reward: str = "proximity"
+    """The reward model of `gpil` and `gpil-plus`: a name in `gpil_models.config.REWARDS`."""
+    learner: str = "ppo"
+    """What learns from a reward model: a name in `LEARNERS`."""
     pretrain_epochs: NonNegativeInt = 5
     pretrain_updates: NonNegativeInt = 600
     """Pretraining adds epochs until it has taken this many steps, which matters for small datasets."""
@@ -156,7 +163,16 @@ class Recipe:
     off_policy: OffPolicyConfig = field(default_factory=OffPolicyConfig)
 
 
+# name: module:Class. A learner is a `RolloutSource` with a `policy` and a `from_recipe`, as `Learner` is.
+LEARNERS = {
+    "ppo": "gpil_rl.algorithms.on_policy:Learner",
+}
 MethodName = Literal["gpil-plus", "gpil", "bc", "bco", "gail", "gaifo", "gaifo-s", "sqil", "goal-gail"]
+
+
+def as_assignments(value: Any) -> Any:
+    """From Python, arguments may come as a dict."""
+    return (json.dumps(value),) if isinstance(value, dict) else value
 
 
 @settings
@@ -164,8 +180,8 @@ class TrainConfig:
     """Learn a reward and a policy from demonstrations, evaluate the policy, and write a run folder."""
 
     task: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="TASK")]
-    """navigation, maze2d, ant-reach, fetch-pick, fetch-push, hand-rotate, or a Gymnasium id with --dataset.
-    module:Id imports your module first."""
+    """navigation, maze2d, ant-reach, fetch-pick, fetch-push, hand-rotate, metaworld/NAME, robosuite/NAME,
+    or a Gymnasium id with --dataset. module:Id imports your module first."""
     method: MethodName = "gpil-plus"
     """gpil-plus is this toolkit's recipe, gpil the paper's, and the rest are the paper's baselines."""
     coverage: float | None = None
@@ -174,6 +190,10 @@ class TrainConfig:
     """Other tasks: how widely the learner's resets scatter (Fetch 1 to 2, Ant 0 to 0.05, Hand 0 to 0.5)."""
     dataset: str | None = None
     """A Minari id. By default the task's standard dataset, which is built if it is missing."""
+    env_kwargs: Annotated[tuple[str, ...], BeforeValidator(as_assignments)] = ()
+    """Arguments for the environment, such as obs_type=state, or one JSON object."""
+    max_episode_steps: PositiveInt | None = None
+    """A time limit in place of the task's own."""
     success_signal: Annotated[bool | None, tyro.conf.DisallowNone] = None
     """Whether training may know of success. By default on, except in Maze2D, Ant and tasks with no flag."""
     steps: PositiveInt | None = None

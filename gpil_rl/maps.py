@@ -1,5 +1,7 @@
 """The paper's proximity map: what a reward makes of every place in a maze, with the goal held fixed."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -7,7 +9,9 @@ from matplotlib.figure import Figure
 from gpil_data import GpilError, make_task
 from gpil_data.tasks import GYM_IDS
 from gpil_data.tasks.navigation import EMPTY, GOAL, PLAYER, WALL
-from gpil_models.proximity import ProximityEnsemble
+
+if TYPE_CHECKING:  # a report needs torch only if it has a map to draw
+    from gpil_models.rewards.proximity import ProximityEnsemble
 
 # Three goal cells for each maze, as indices into its walls.
 GOALS = {"navigation": ((4, 4), (14, 6), (12, 15)), "maze2d": ((1, 1), (3, 4), (6, 6))}
@@ -35,7 +39,7 @@ def maze2d_states(goal: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     return free, np.hstack([places, np.zeros_like(places), np.broadcast_to(goal, places.shape)])
 
 
-def proximity_map(reward: ProximityEnsemble, task: str) -> Figure:
+def proximity_map(reward: "ProximityEnsemble", task: str) -> Figure:
     """Proximity and uncertainty over `navigation` or `maze2d`, for three goals. Walls are grey."""
     task = GYM_IDS.get(task, task)
     if task not in GOALS:

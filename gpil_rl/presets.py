@@ -10,10 +10,12 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from gpil_data.errors import GpilError
-from gpil_rl.config import Recipe
+from gpil_models.config import REWARDS
+from gpil_rl.config import LEARNERS, Recipe
 
 Table = dict[str, Any]
 RECIPE = TypeAdapter(Recipe)
+PYTHON_WORDS = {"True": True, "False": False, "None": None}
 # method: (family, what it is given besides states and, if the run allows, the success signal)
 METHODS: dict[str, tuple[str, tuple[str, ...]]] = {
     "gpil-plus": ("proximity", ()),
@@ -62,10 +64,25 @@ def parse_change(text: str) -> Table:
     try:
         value = json.loads(written)
     except ValueError:
-        value = written.strip()
+        value = PYTHON_WORDS.get(written.strip(), written.strip())
     for key in reversed(name.strip().split(".")):
         value = {key: value}
     return value
+
+
+def changed(recipe: Recipe, values: Table) -> Recipe:
+    """A recipe with other values for some settings, which are named as in --set."""
+    changes = (parse_change(f"{name}={json.dumps(value)}") for name, value in values.items())
+    return RECIPE.validate_python(reduce(merged, changes, RECIPE.dump_python(recipe)))
+
+
+def parse_kwargs(texts: Sequence[str]) -> Table:
+    """An environment's arguments, from `name=value` or from JSON objects."""
+    try:
+        tables = [json.loads(text) if text.lstrip().startswith("{") else parse_change(text) for text in texts]
+    except ValueError as error:
+        raise GpilError(f"--env-kwargs takes name=value or a JSON object: {error}") from error
+    return reduce(merged, tables, Table())
 
 
 def explain(error: ValidationError) -> str:
@@ -86,6 +103,9 @@ def resolve(task: str, method: str, ablation: Sequence[str] = (), changes: Seque
         recipe = RECIPE.validate_python(reduce(merged, tables, Table()))
     except ValidationError as error:
         raise GpilError(explain(error)) from error
+    for kind, name, choices in (("reward", recipe.reward, REWARDS), ("learner", recipe.learner, LEARNERS)):
+        if name not in choices:
+            raise GpilError(f"there is no {kind} {name!r}; choose from {', '.join(choices)}")
     family, given = METHODS[method]
     reads_actions = family in ("adversarial", "goal_gail") and recipe.discriminator.inputs == "state-action"
     if (recipe.expert_action_scale or reads_actions) and "actions" not in given:

@@ -6,10 +6,12 @@ from pathlib import Path
 import torch
 
 from gpil_data import GpilError, dataset_info
-from gpil_models import DemoDataModule, ProximityEnsemble, save_reward
-from gpil_rl.fitting import choose_device, keep_freed_memory, pretrain
+from gpil_models import DemoDataModule, save_reward
+from gpil_models.rewards.saving import reward_class
+from gpil_models.trainer import choose_device, pretrain
 from gpil_rl.presets import resolve
-from gpil_rl.runs import describe, require_empty, write_json
+from gpil_rl.runs.folder import describe, require_empty, write_json
+from gpil_rl.runtime import keep_freed_memory
 
 
 def pretrain_folder(
@@ -33,8 +35,9 @@ def pretrain_folder(
     keep_freed_memory()
     data = DemoDataModule(dataset_id, recipe.demos, seed)
     torch.manual_seed(seed)
-    model = ProximityEnsemble(data.profile, recipe.proximity)
-    metrics = pretrain(model, data, recipe, choose_device(device, data.profile.layout), processes)
+    model = reward_class(recipe.reward)(data.profile, recipe.proximity)
+    device = choose_device(device, data.profile.layout)
+    metrics = pretrain(model, data, recipe.pretrain_epochs, recipe.pretrain_updates, device, processes)
     save_reward(model, out)
     write_json(out / "config.json", {**describe(recipe, info), "method": method, "seed": seed, **metrics})
     return metrics

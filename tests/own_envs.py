@@ -90,7 +90,7 @@ def tenth(kind="box"):
     """A reward whose proximity is a tenth of the place, and whose two members differ by 0.2."""
     # Imported here, since worker processes load this module and should start without torch.
     from gpil_models import ProximityEnsemble
-    from gpil_models.demo_data import DemoProfile
+    from gpil_models.data.demos import DemoProfile
 
     config = {
         "members": 2,

@@ -13,13 +13,14 @@ from gpil_data.loading import read_episodes
 from gpil_data.store import data_folder
 from gpil_data.stored import verify
 from gpil_models import load_reward
-from gpil_rl import load_policy, runs
+from gpil_rl import load_policy
 from gpil_rl.cli import main
-from gpil_rl.evaluation import evaluate_run
-from gpil_rl.metrics import read_metrics
 from gpil_rl.presets import RECIPE
-from gpil_rl.report.kept import read_kept
+from gpil_rl.report.csv_files import read_kept
 from gpil_rl.report.records import find_runs
+from gpil_rl.runs import folder as runs
+from gpil_rl.runs.metrics import read_metrics
+from gpil_rl.workflows.evaluate import evaluate_run
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

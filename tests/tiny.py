@@ -10,7 +10,7 @@ from unittest import mock
 
 from gpil_models import ProximityEnsemble
 from gpil_rl.cli import main
-from gpil_rl.metrics import MetricsLog, read_metrics
+from gpil_rl.runs.metrics import MetricsLog, read_metrics
 
 # The buffers are small enough to wrap around.
 SETTINGS = (

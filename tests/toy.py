@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpil_data import Episode, write_dataset
-from gpil_data.build import expert_batch
 from gpil_data.tasks.base import Task, unbounded, unit_box
+from gpil_data.tasks.recording import expert_batch
 
 
 class Point(Task):

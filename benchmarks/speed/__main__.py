@@ -12,8 +12,8 @@ from typing import Literal, get_args
 
 import tyro
 
-from gpil_models import bfloat
-from gpil_rl.environments import available_cores
+from gpil_models.nets.precision import HAS_BFLOAT16
+from gpil_rl.runtime import available_cores
 
 Part = Literal["training", "ppo", "interfaces"]
 
@@ -25,7 +25,7 @@ def processor() -> str:
 
 
 def main(parts: tuple[Part, ...] = get_args(Part), /) -> None:
-    print(f"{available_cores()} cores of {processor()}, {'with' if bfloat.SUPPORTED else 'without'} bfloat16")
+    print(f"{available_cores()} cores of {processor()}, {'with' if HAS_BFLOAT16 else 'without'} bfloat16")
     for part in parts:
         import_module(f"time_{part}").main()
 

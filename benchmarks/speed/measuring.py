@@ -13,7 +13,7 @@ import numpy as np
 from gpil_data import make_task
 from gpil_data.tasks.physics import Physics
 from gpil_rl import TrainConfig, train
-from gpil_rl.metrics import MetricsLog
+from gpil_rl.runs.metrics import MetricsLog
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

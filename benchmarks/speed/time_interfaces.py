@@ -17,10 +17,10 @@ from measuring import seconds, step_rates, table, timed_run
 from gpil_data import TASKS, build_dataset, import_dataset, load_demos
 from gpil_models import load_reward
 from gpil_rl import ProximityReward, TrainConfig, VectorProximityReward, evaluate, load_policy, train
-from gpil_rl.environments import available_cores
-from gpil_rl.methods import replaying
+from gpil_rl.algorithms import off_policy
 from gpil_rl.presets import METHODS
 from gpil_rl.pretraining import pretrain_folder
+from gpil_rl.runtime import available_cores
 
 # Just long enough for a few rounds.
 SHORT = {
@@ -56,7 +56,7 @@ def environments() -> Iterator[list[str]]:
         yield [task, *(f"{rate:,.0f}" if np.isfinite(rate) else "" for rate in rates)]
 
 
-@patch.object(replaying, "REPORT_EVERY", 1)
+@patch.object(off_policy, "REPORT_EVERY", 1)
 def methods() -> list[list[str]]:
     """`time_training` has gpil-plus."""
     rows = []

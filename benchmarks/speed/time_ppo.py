@@ -14,11 +14,12 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 
 from gpil_data.layout import Layout
 from gpil_rl import FinalPolicy, PolicyConfig, PpoConfig
-from gpil_rl.environments import available_cores, make_env
-from gpil_rl.experts import collect_rewarded
-from gpil_rl.policy import Policy, PolicySpec
-from gpil_rl.ppo import Ppo
-from gpil_rl.simulator import Simulator
+from gpil_rl.algorithms.policy import Policy, PolicySpec
+from gpil_rl.algorithms.ppo import Ppo
+from gpil_rl.envs.make import make_env
+from gpil_rl.envs.simulator import Simulator
+from gpil_rl.runtime import available_cores
+from gpil_rl.workflows.experts import collect_rewarded
 
 Act = Callable[[np.ndarray], np.ndarray]
 BUDGETS = {"CartPole-v1": 32_768, "Pendulum-v1": 49_152, "Hopper-v5": 49_152}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from measuring import table, timed_run
 
-from gpil_rl.environments import available_cores
 from gpil_rl.presets import resolve
+from gpil_rl.runtime import available_cores
 
 HERE = Path(__file__).parent
 PEER = HERE / ".venv"

@@ -47,6 +47,7 @@ class AntReach(Task):
     """Observation: qpos without the torso's xy, qvel, clipped contact forces, goal - torso xy."""
 
     ends_on_success = False
+    reducible = True
     noises = (0.0, 0.01, 0.03, 0.05)
     demo_episodes = 1000
     goal_radius = 0.5

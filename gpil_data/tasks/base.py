@@ -29,6 +29,7 @@ class Task(VectorEnv):
 
     ends_on_success: ClassVar[bool]
     judged_at_last_step: ClassVar[bool] = False
+    reducible: ClassVar[bool] = False  # whether `reduced` changes anything
     heavy: ClassVar[bool] = False  # whether even its reduced physics takes longer than learning from it
     # Exactly one of the two holds the paper's levels, with the demos' default first.
     coverages: ClassVar[tuple[float, ...]] = ()
@@ -37,6 +38,7 @@ class Task(VectorEnv):
     # Where the achieved and the desired goal sit in an observation, and how near counts as success.
     goal_slices: ClassVar[tuple[slice, slice]]
     goal_radius: ClassVar[float | None] = None
+    thread_safe = True  # so a learner may step it in another thread
     metadata = {"render_modes": ["rgb_array"], "render_fps": 25}
 
     def __init__(
@@ -205,6 +207,8 @@ class SingleTask(gym.Env):
     def __init__(self, batch: Task) -> None:
         self.batch = batch
         self.render_mode = batch.render_mode
+        self.metadata = {**self.metadata, "render_fps": batch.metadata["render_fps"]}
+        self.judged_at_last_step = batch.judged_at_last_step
         self.observation_space = batch.single_observation_space
         self.action_space = batch.single_action_space
 

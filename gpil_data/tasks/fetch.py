@@ -53,6 +53,7 @@ class Fetch(Task):
     """Observation: gripper, block, block - gripper, right and left finger, block roll and pitch, goal."""
 
     ends_on_success = True
+    reducible = True
     noises = (1.0, 1.25, 1.75, 2.0)
     demo_episodes = 1000
     goal_slices = (BLOCK, GOAL)

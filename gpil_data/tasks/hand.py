@@ -43,6 +43,7 @@ class HandRotate(Task):
 
     ends_on_success = True
     heavy = True
+    reducible = True
     noises = (0.0, 0.25, 0.35, 0.5)
     demo_episodes = 10_000
     goal_slices = (slice(57, 61), slice(64, 68))

@@ -12,6 +12,7 @@ import gpil_data
 from gpil_data.cards import card, write_card
 from gpil_data.import_options import ImportOptions
 from gpil_data.store import DatasetInfo, require_free, root
+from gpil_rl.presets import parse_kwargs
 
 
 def build(
@@ -23,20 +24,36 @@ def build(
     id: str | None = None,
     seed: int = 0,
     actions: bool = True,
+    action_noise: float = 0.0,
+    run_on: tuple[int, int] = (0, 0),
+    env_kwargs: tuple[str, ...] = (),
 ) -> None:
     """Record a task's expert as a Minari dataset.
 
     Args:
-        task: navigation, maze2d, ant-reach, fetch-pick, fetch-push or hand-rotate.
+        task: navigation, maze2d, ant-reach, fetch-pick, fetch-push, hand-rotate,
+            metaworld/NAME or robosuite/Lift.
         coverage: Navigation and Maze2D: the share of cells that starts and goals are drawn from.
         noise: Other tasks: how widely the expert's resets scatter. The paper's demos use the lowest level.
-        episodes: By default as many as the paper has.
+        episodes: By default as many as the paper has, or 50 in a suite.
         id: By default one under gpil/TASK/ that names these options.
         seed: Seeds the resets and the expert.
         actions: Keep the expert's actions, which only some baselines read.
+        action_noise: The standard deviation of noise on the expert's actions.
+        run_on: The fewest and the most steps for which an episode goes on past its goal.
+        env_kwargs: Arguments for a suite's environment, such as robots=Sawyer.
     """
     info = gpil_data.build_dataset(
-        task, coverage=coverage, noise=noise, episodes=episodes, seed=seed, actions=actions, dataset_id=id
+        task,
+        coverage=coverage,
+        noise=noise,
+        episodes=episodes,
+        seed=seed,
+        actions=actions,
+        action_noise=action_noise,
+        run_on=run_on,
+        env_kwargs=parse_kwargs(env_kwargs),
+        dataset_id=id,
     )
     print(wrote(info))
 
@@ -60,7 +77,7 @@ def import_path(
     """
     spaces: dict[str, Any] = {}
     if env is not None:
-        from gpil_rl.environments import make_env
+        from gpil_rl.envs.make import make_env
 
         with closing(make_env(env, 1)) as made:
             spaces = {

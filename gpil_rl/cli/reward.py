@@ -14,7 +14,7 @@ def score(folder: Path, id: str, /, failures: str | None = None, out: Path | Non
         failures: The id of a second dataset, all of whose episodes count as failed.
         out: The folder for score.json and the plots. By default one under FOLDER/scores/.
     """
-    from gpil_rl.scoring import score_folder
+    from gpil_rl.workflows.score import score_folder
 
     scores = score_folder(folder, id, failures, out)
     shown = {
@@ -65,7 +65,7 @@ def finetune(
         set: Changes to single settings, such as online.updates=32. `gpil recipe` lists them.
         device: auto takes CUDA, where there is one, for convolutional encoders.
     """
-    from gpil_rl.finetuning import finetune_folder
+    from gpil_rl.workflows.finetune import finetune_folder
 
     metrics = finetune_folder(
         folder, archive, out, dataset_id=dataset, passes=passes, seed=seed, changes=set, device=device

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
-from gpil_data import TASKS
+from gpil_data.tasks.resolve import resolve_task
 from gpil_rl.config import MethodName, TrainConfig
 from gpil_rl.presets import RECIPE, ablations, resolve
 
 
 def outcome(result: dict[str, Any]) -> str:
-    physics = " on unreduced physics" if result["task"] in TASKS else ""
+    physics = " on unreduced physics" if resolve_task(result["task"]).has_reduced_physics else ""
     episodes = f"over {result['eval_episodes']} episodes{physics}"
     if result["success_rate"] is None:
         return f"Mean return {result['mean_return']:.1f} {episodes}; the task has no success flag"
@@ -25,9 +25,9 @@ def train(config: Annotated[TrainConfig, tyro.conf.arg(name="")]) -> None:
     """Learn a reward and a policy from demonstrations, evaluate the policy, and write a run folder."""
     began = time.perf_counter()
     resolve(config.task, config.method, config.ablation, config.set)  # refuse mistakes before torch loads
-    from gpil_rl import training
+    from gpil_rl.workflows.train import train as run
 
-    result = training.train(config, began)
+    result = run(config, began)
     signal = "on" if result["success_signal"] else "off"
     print(outcome(result))
     print(f"{result['env_steps']:,} steps in {result['wall_seconds']:.0f} s, success signal {signal}")
@@ -75,7 +75,7 @@ def evaluate(
         noise: Another noise level than the run's.
         seed: Other episodes than the run's.
     """
-    from gpil_rl.evaluation import evaluate_run
+    from gpil_rl.workflows.evaluate import evaluate_run
 
     print(outcome(evaluate_run(folder, episodes=episodes, noise=noise, seed=seed)))
 
@@ -106,7 +106,7 @@ def expert(task: Literal["ant-reach", "hand-rotate"], /, out: Path, seed: int = 
         out: The .npz file to write.
         seed: Seeds the network and the simulator.
     """
-    from gpil_rl.experts import train_expert
+    from gpil_rl.workflows.experts import train_expert
 
     train_expert(task, out, seed)
     print(f"Wrote {out}")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpil_models.discriminator import AdversarialDataModule, Discriminator
-from gpil_rl.cloning import set_action_scale
-from gpil_rl.fitting import fit_online
-from gpil_rl.methods import Report, Setup
+from gpil_models.rewards.discriminator import AdversarialDataModule, Discriminator
+from gpil_models.trainer import fit_online
+from gpil_rl.algorithms.bc import set_action_scale
+from gpil_rl.methods.base import Report, Setup
 
 
 class Adversarial:

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from gpil_models.descent import adam
-from gpil_rl.cloning import clone_epoch, set_action_scale
-from gpil_rl.methods import Report, Setup
+from gpil_models.nets.optim import adam
+from gpil_rl.algorithms.bc import clone_epoch, set_action_scale
+from gpil_rl.methods.base import Report, Setup
 
 
 class BehaviourCloning:

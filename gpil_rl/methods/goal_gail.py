@@ -4,32 +4,34 @@ import numpy as np
 import torch
 
 from gpil_data.errors import GpilError
-from gpil_models.demo_data import tensors
-from gpil_models.descent import descend
-from gpil_models.discriminator import Discriminator
-from gpil_models.rollouts import Rollout
-from gpil_rl.methods import Setup
-from gpil_rl.methods.replaying import Replaying
-from gpil_rl.off_policy import Ddpg
+from gpil_models.data.demos import tensors
+from gpil_models.data.rollouts import Rollout
+from gpil_models.nets.optim import gradient_step
+from gpil_models.rewards.discriminator import Discriminator
+from gpil_rl.algorithms.ddpg import Ddpg
+from gpil_rl.algorithms.off_policy import OffPolicyLoop
+from gpil_rl.methods.base import Setup
 
 STEPS_PER_DISCRIMINATOR_UPDATE = 10
 RECENT_EPISODES = 6
 
 
-class GoalGail(Replaying):
+class GoalGail(OffPolicyLoop):
     """The replay buffer holds every step in time order, so an environment's next step is N slots on."""
 
-    STATE = (*Replaying.STATE, "model", "episodes", "longest")
+    STATE = (*OffPolicyLoop.STATE, "model", "episodes", "longest")
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
+        recipe, self.demos = setup.recipe, setup.demos
+        super().__init__(
+            setup.simulator, setup.policy(squashed=True), recipe.off_policy, recipe.steps, setup.seed
+        )
+        setup.calibrate(self.policy)
         if self.policy.discrete:
             raise GpilError("goal-gail runs DDPG, which needs continuous actions")
         assert setup.goal_structure is not None
         self.goals, self.agent = setup.goal_structure, Ddpg(self.policy, self.config)
-        self.model = Discriminator(self.demos.layout, setup.recipe.discriminator, np.asarray, 0).to(
-            setup.device
-        )
+        self.model = Discriminator(self.demos.layout, recipe.discriminator, np.asarray, 0).to(setup.device)
         self.episodes = np.zeros(self.simulator.count, dtype=np.int64)  # finished, per environment
         self.longest = int(self.demos.lengths.max())
 
@@ -73,7 +75,9 @@ class GoalGail(Replaying):
         batch = model.batch(
             model.view(expert[0], None, expert[1]), model.view(own["obs"], None, own["next_obs"])
         )
-        descend(model.optimizer, model.loss({name: x.to(model.device) for name, x in tensors(batch).items()}))
+        gradient_step(
+            model.optimizer, model.loss({name: x.to(model.device) for name, x in tensors(batch).items()})
+        )
 
     def batch(self) -> dict[str, np.ndarray]:
         sample = self.own(self.config.batch_size, len(self.replay))

@@ -1,9 +1,9 @@
 """gpil and gpil-plus: a proximity ensemble, pretrained and then fine-tuned while PPO consumes its reward."""
 
-from gpil_models.proximity import ProximityEnsemble
-from gpil_models.rollout_data import RolloutDataModule
-from gpil_rl.fitting import fit_online, pretrain
-from gpil_rl.methods import Report, Setup
+from gpil_models.rewards.online import RolloutDataModule
+from gpil_models.rewards.saving import reward_class
+from gpil_models.trainer import fit_online, pretrain
+from gpil_rl.methods.base import Report, Setup
 
 
 class Proximity:
@@ -11,15 +11,15 @@ class Proximity:
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self.model = ProximityEnsemble(setup.data.profile, setup.recipe.proximity)
+        self.model = reward_class(setup.recipe.reward)(setup.data.profile, setup.recipe.proximity)
         self.learner = setup.learner()
         self.policy = self.learner.policy
         self.online = RolloutDataModule(self.learner, setup.data, setup.recipe.online, setup.seed)
 
     def run(self, report: Report) -> None:
-        setup = self.setup
+        setup, recipe = self.setup, self.setup.recipe
         if setup.simulator.steps == 0:
-            pretrain(self.model, setup.data, setup.recipe, setup.device)
+            pretrain(self.model, setup.data, recipe.pretrain_epochs, recipe.pretrain_updates, setup.device)
         fit_online(self.model, self.online, setup.device, report)
 
 

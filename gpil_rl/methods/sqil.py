@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from gpil_rl.methods import Setup
-from gpil_rl.methods.replaying import Replaying
-from gpil_rl.off_policy import Sac, SoftQ
+from gpil_rl.algorithms.off_policy import OffPolicyLoop
+from gpil_rl.algorithms.sac import Sac, SoftQ
+from gpil_rl.methods.base import Setup
 
 
-class Sqil(Replaying):
+class Sqil(OffPolicyLoop):
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
+        recipe, self.demos = setup.recipe, setup.demos
+        super().__init__(
+            setup.simulator, setup.policy(squashed=True), recipe.off_policy, recipe.steps, setup.seed
+        )
+        setup.calibrate(self.policy)
         policy, config = self.policy, self.config
         self.agent = SoftQ(policy, config) if policy.discrete else Sac(policy, config, self.rng)
 

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from matplotlib.ticker import EngFormatter
 
 from gpil_data.build import standard_id
-from gpil_data.tasks import TASKS, task_class
+from gpil_data.tasks.resolve import listing_order, resolve_task
 from gpil_rl.presets import METHODS
 from gpil_rl.report.records import Run
 
@@ -35,7 +35,8 @@ class Setting:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        standard = run.task in TASKS and run.dataset_id == standard_id(run.task, run.coverage)
+        task = resolve_task(run.task)
+        standard = task.demo_episodes and run.dataset_id == standard_id(task, run.coverage)
         dataset_id = "" if standard else run.dataset_id
         # A dataset of the user's own has its coverage within it.
         return cls(run.task, run.coverage if standard else None, run.noise, dataset_id, run.success_signal)
@@ -60,10 +61,10 @@ class Setting:
 
     @property
     def paper_mode(self) -> str:
-        return "on" if task_class(self.task).ends_on_success else "off"
+        return "on" if resolve_task(self.task).default_signal else "off"
 
     def order(self) -> tuple[Any, ...]:
-        task = [*TASKS, self.task].index(self.task), self.task
+        task = listing_order(self.task)
         return *task, -(self.coverage or 1), self.noise or 0, self.dataset_id, not self.success_signal
 
 

@@ -9,11 +9,11 @@ from importlib.resources import files
 import jinja2
 
 from gpil_data.errors import GpilError
+from gpil_rl.maps import GOALS, proximity_map
 from gpil_rl.report import plots, tables
 from gpil_rl.report.grouping import Results, Row
 from gpil_rl.report.records import Run
 
-MAPPED_TASKS = ("navigation", "maze2d")
 VIDEO_BYTES = 30 * 2**20  # of all videos together, so that the page stays quick to open and to send
 
 
@@ -34,10 +34,9 @@ def first_with(row: Row, file: str) -> Run | None:
 
 def maps(rows: list[Row]) -> Iterator[Exhibit]:
     for row in rows:
-        run = first_with(row, "reward.safetensors") if row.setting.task in MAPPED_TASKS else None
+        run = first_with(row, "reward.safetensors") if row.setting.task in GOALS else None
         if run and run.folder:
             from gpil_models import load_reward
-            from gpil_rl.maps import proximity_map
 
             try:
                 drawn = plots.picture(proximity_map(load_reward(run.folder), run.task), "png")

@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gpil_data.errors import GpilError
 from gpil_models.config import Share
-from gpil_rl.metrics import METRICS, read_metrics
 from gpil_rl.presets import explain
-from gpil_rl.runs import CONFIG, RESULT, SWEEP, listed_cells, read_json
+from gpil_rl.runs.folder import CONFIG, RESULT, SWEEP, listed_cells, read_json
+from gpil_rl.runs.metrics import METRICS, read_metrics
 
 CURVE_POINTS = 40
 
@@ -54,13 +54,18 @@ class Run(BaseModel):
 
 
 def checked(fields: dict[str, Any], source: Path) -> Run:
+    # Runs in environments with other arguments are not seeds of one row, so those count as settings.
+    arguments = fields.get("env_kwargs") or {}
+    if fields.get("max_episode_steps"):
+        arguments = {**arguments, "max_episode_steps": fields["max_episode_steps"]}
     try:
         run = Run.model_validate(fields)
     except ValidationError as error:
         raise GpilError(f"{source} is damaged: {explain(error)[:200]}") from error
     if run.status == "finished" and run.score is None:
         raise GpilError(f"{source} is damaged: a finished run has neither success_rate nor mean_return")
-    return run
+    changes = (f"{name}={json.dumps(value)}" for name, value in arguments.items())
+    return run.model_copy(update={"set": (*run.set, *changes)})
 
 
 def thinned_curve(folder: Path, metric: str) -> list[tuple[int, float]]:

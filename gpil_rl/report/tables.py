@@ -6,8 +6,8 @@ from statistics import fmean, median, stdev
 from typing import Any
 
 from gpil_rl.presets import METHODS, ablations
+from gpil_rl.report.csv_files import csv_text
 from gpil_rl.report.grouping import Results, Row, Setting, short_count
-from gpil_rl.report.kept import csv_text
 
 Cells = list[list[str]]  # the header, then the rows
 NOT_RUN = "not run"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gpil_data.errors import GpilError
 from gpil_data.files import replacing
-from gpil_rl.report import kept, page, plots, tables
+from gpil_rl.report import csv_files, page, plots, tables
 from gpil_rl.report.grouping import Setting, summarise
 from gpil_rl.report.records import Run, find_runs
 
@@ -31,7 +31,7 @@ def write_report(
     if not overwrite:
         require_nothing_lost(folder, runs)
     results = summarise(runs, pool)
-    texts = kept.kept_files(results.runs)
+    texts = csv_files.kept_files(results.runs)
     texts |= {"table.md": tables.markdown(results), "table.csv": tables.summary_csv(results)}
     if html:
         tops = dict.fromkeys(run.name.partition("/")[0] for run in runs)
@@ -46,9 +46,9 @@ def write_report(
 def runs_in(source: Path) -> list[Run]:
     if not source.exists():
         raise GpilError(f"{source} does not exist")
-    found = kept.read_kept(source) if source.is_file() else list(find_runs(source))
-    if not found and (source / kept.RUNS).is_file():
-        return runs_in(source / kept.RUNS)
+    found = csv_files.read_kept(source) if source.is_file() else list(find_runs(source))
+    if not found and (source / csv_files.RUNS).is_file():
+        return runs_in(source / csv_files.RUNS)
     if not found:
         raise GpilError(
             f"{source} holds no runs; a run folder has config.json and result.json or metrics.csv"
@@ -64,14 +64,16 @@ def require_nothing_lost(folder: Path, runs: list[Run]) -> None:
         return {(Setting.of(x), x.method, x.ablation, x.set, x.seed, x.settings): x.name for x in done}
 
     advice = "choose another --out, or add --overwrite"
-    if not (folder / kept.RUNS).exists():
-        for name in (PAGE, "table.md", "table.csv", kept.CURVES, "curves.png"):
+    if not (folder / csv_files.RUNS).exists():
+        for name in (PAGE, "table.md", "table.csv", csv_files.CURVES, "curves.png"):
             if (folder / name).exists():
                 raise GpilError(f"{folder / name} is not part of a report by gpil; {advice}")
         return
     now = finished(runs)
-    if lost := [name for key, name in finished(kept.read_kept(folder / kept.RUNS)).items() if key not in now]:
+    if lost := [
+        name for key, name in finished(csv_files.read_kept(folder / csv_files.RUNS)).items() if key not in now
+    ]:
         raise GpilError(
-            f"{folder / kept.RUNS} holds {len(lost)} runs that this report lacks, such as {lost[0]}; "
+            f"{folder / csv_files.RUNS} holds {len(lost)} runs that this report lacks, such as {lost[0]}; "
             f"name that file too to keep them, {advice}"
         )

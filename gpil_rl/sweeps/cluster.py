@@ -20,8 +20,8 @@ from typing import Any, cast
 from gpil_data.errors import GpilError
 from gpil_data.files import replacing, scratch
 from gpil_data.store import data_folder
-from gpil_rl import runs
-from gpil_rl.metrics import BOARD
+from gpil_rl.runs import folder as runs
+from gpil_rl.runs.metrics import BOARD
 from gpil_rl.sweeps.grid import Cell
 from gpil_rl.sweeps.local import Outcome, attempt
 

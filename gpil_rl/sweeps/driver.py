@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from gpil_data import GpilError, build_dataset, dataset_info
 from gpil_data.store import exists
-from gpil_rl import runs
-from gpil_rl.presets import RECIPE
+from gpil_rl.presets import RECIPE, changed
+from gpil_rl.runs import folder as runs
 from gpil_rl.sweeps.cluster import check_address, run_on_ray
 from gpil_rl.sweeps.grid import Cell, read_cells
 from gpil_rl.sweeps.local import Outcome, default_jobs, run_locally
@@ -74,7 +74,8 @@ def is_stale(cell: Cell, folder: Path) -> bool:
     """Whether the presets or the dataset have changed since the cell began."""
     try:
         stored = runs.read_json(folder / runs.CONFIG)
-        if stored.get("recipe") != RECIPE.dump_python(cell.recipe, mode="json"):
+        recipe = changed(cell.recipe, stored.get("fitted_to_simulator", {}))
+        if runs.stored_recipe(stored) != RECIPE.dump_python(recipe, mode="json"):
             return True
         return stored.get("dataset_hash") != dataset_info(cell.dataset_id).details.get("content_hash")
     except GpilError:  # it has not begun, or its dataset is not on this machine
@@ -86,10 +87,11 @@ def outcomes(
 ) -> Generator[tuple[Cell, Outcome], None, None]:
     """Build missing datasets once, here, and then run the cells that have theirs."""
     troubles: dict[str, str] = {}
-    for dataset_id, config in {cell.dataset_id: cell.config for cell in cells}.items():
+    for dataset_id, cell in {cell.dataset_id: cell for cell in cells}.items():
+        config, kwargs = cell.config, cell.task.env_kwargs
         try:
             if config.dataset is None and not exists(dataset_id):
-                build_dataset(config.task, coverage=config.coverage, threads=jobs or 0)
+                build_dataset(config.task, coverage=config.coverage, env_kwargs=kwargs, threads=jobs or 0)
             dataset_info(dataset_id)
         except (GpilError, OSError) as error:
             troubles[dataset_id] = str(error)

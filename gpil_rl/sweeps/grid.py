@@ -15,14 +15,16 @@ from pydantic import ValidationError
 
 from gpil_data.build import standard_id
 from gpil_data.errors import GpilError
-from gpil_data.tasks import GYM_IDS, TASKS, task_class
+from gpil_data.tasks.resolve import resolve_task
+from gpil_data.tasks.spec import TaskSpec
 from gpil_rl.config import Recipe, TrainConfig
-from gpil_rl.presets import METHODS, Table, explain, resolve
+from gpil_rl.presets import METHODS, Table, explain, parse_kwargs, resolve
 
 FORMAT_VERSION = 1
 MOST_CELLS = 10_000
+TABLES = ("set", "env_kwargs")
 IDENTITY = ("task", "coverage", "noise", "method", "ablation", "set", "success_signal", "seed")
-KEYS = (*IDENTITY, "dataset", "steps", "threads", "device", "checkpoint_seconds")
+KEYS = (*IDENTITY, "dataset", "max_episode_steps", "steps", "threads", "device", "checkpoint_seconds")
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,12 @@ class Cell:
     config: TrainConfig
 
     @property
+    def task(self) -> TaskSpec:
+        return resolve_task(self.config.task, env_kwargs=parse_kwargs(self.config.env_kwargs))
+
+    @property
     def dataset_id(self) -> str:
-        return self.config.dataset or standard_id(self.config.task, self.config.coverage)
+        return self.config.dataset or standard_id(self.task, self.config.coverage)
 
     @property
     def recipe(self) -> Recipe:
@@ -54,14 +60,17 @@ class Cell:
             {True: "signal", False: "nosignal", None: ""}[config.success_signal],
             f"steps{config.steps}" if config.steps else "",
         ]
-        if config.set or config.dataset:
-            rest = json.dumps([config.task, config.dataset, config.set])
+        if config.max_episode_steps:
+            words.append(f"limit{config.max_episode_steps}")
+        if config.set or config.dataset or config.env_kwargs:
+            rest = json.dumps([config.task, config.dataset, config.set, *config.env_kwargs])
             words.append(hashlib.sha256(rest.encode()).hexdigest()[:8])
         return "_".join([*filter(None, words), f"seed{config.seed}"])
 
     def identity(self) -> dict[str, Any]:
         """What a report needs to know of a cell that has not started."""
-        named = {name: getattr(self.config, name) for name in IDENTITY}
+        named = {name: getattr(self.config, name) for name in (*IDENTITY, "max_episode_steps")}
+        named["env_kwargs"] = self.task.env_kwargs
         return {**named, "dataset_id": self.dataset_id, "budget": self.recipe.steps}
 
 
@@ -77,18 +86,18 @@ def expand(table: Table, prefix: str = "") -> list[Table]:
 
 
 def choices(key: str, value: Any) -> Iterator[Table]:
-    in_set = key.partition(".")[0] == "set"
+    in_table = key.partition(".")[0] in TABLES
     if value == [] and key != "ablation":
         raise GpilError(f"{key} is an empty list, which leaves no cell to run")
     for option in value if isinstance(value, list) and value else [value]:
         if isinstance(option, dict):
-            yield from expand(option, f"{key}." if in_set else "")
-        elif key == "set":
-            raise GpilError("set is a table, such as set.ppo.lr = [1e-3, 3e-4]")
-        elif in_set or key in KEYS:
+            yield from expand(option, f"{key}." if in_table else "")
+        elif key in TABLES:
+            raise GpilError(f"{key} is a table, written as in set.ppo.lr = [1e-3, 3e-4]")
+        elif in_table or key in KEYS:
             yield {key: option}
         else:
-            raise GpilError(f"there is no key {key!r}; a sweep takes {', '.join(KEYS)}")
+            raise GpilError(f"there is no key {key!r}; a sweep takes {', '.join([*KEYS, 'env_kwargs'])}")
 
 
 def make_cell(flat: Table) -> Cell:
@@ -97,36 +106,33 @@ def make_cell(flat: Table) -> Cell:
         raise GpilError("every cell needs a task")
     if isinstance(options.get("ablation"), str):
         options["ablation"] = options["ablation"].split()
-    changes = sorted(
-        f"{key.removeprefix('set.')}={json.dumps(value, separators=(',', ':'), default=str)}"
-        for key, value in flat.items()
-        if key not in KEYS
-    )
+    for table in TABLES:
+        options[table] = sorted(
+            f"{key.removeprefix(f'{table}.')}={json.dumps(value, separators=(',', ':'), default=str)}"
+            for key, value in flat.items()
+            if key.startswith(f"{table}.")
+        )
     try:
-        config = TrainConfig(**{"threads": 1, **options, "set": tuple(changes)})
+        config = TrainConfig(**{"threads": 1, **options})
     except ValidationError as error:
         raise GpilError(explain(error)) from error
-    config = replace(config, task=GYM_IDS.get(config.task, config.task))
-    resolve(config.task, config.method, config.ablation, config.set)
-    if config.task in TASKS:
-        return Cell(spelled_out(config))
-    if config.dataset is None:
-        raise GpilError(f"{config.task!r} is none of {', '.join(TASKS)}, so it needs a dataset")
-    return Cell(config)
+    return Cell(spelled_out(config))
 
 
 def spelled_out(config: TrainConfig) -> TrainConfig:
-    """With a built-in task's defaults filled in, so that one run has one name."""
-    kind = task_class(config.task)
-    kind.check_level(config.coverage, config.noise)
-    if kind.coverages and config.coverage is None and config.dataset is None:
-        config = replace(config, coverage=kind.coverages[0])
-    if kind.noises and config.noise is None:
-        config = replace(config, noise=kind.noises[0])
-    if config.success_signal is None:
-        needs_it = "goal_structure" in METHODS[config.method][1]
-        config = replace(config, success_signal=needs_it or kind.ends_on_success)
-    return config
+    """With the task's defaults filled in, so that one run has one name."""
+    task = Cell(config).task
+    resolve(task.name, config.method, config.ablation, config.set)
+    task.check_level(config.coverage, config.noise)
+    if config.dataset is None and task.demo_episodes is None:
+        raise GpilError(f"{task.name!r} is no task with a built-in expert, so it needs a dataset")
+    defaults: dict[str, Any] = {"success_signal": task.default_signal, **task.levels}
+    if config.dataset is not None:
+        defaults.pop("coverage", None)
+    if task.default_signal is not None and "goal_structure" in METHODS[config.method][1]:
+        defaults["success_signal"] = True
+    missing = {name: value for name, value in defaults.items() if getattr(config, name) is None}
+    return replace(config, task=task.name, **missing)
 
 
 def read_cells(file: Path) -> list[Cell]:

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from gpil_data.errors import GpilError
 from gpil_rl.config import TrainConfig
+from gpil_rl.runtime import all_cores
 from gpil_rl.sweeps.grid import Cell
 
 
@@ -27,7 +28,7 @@ class Outcome:
 
 def attempt(config: TrainConfig) -> Outcome:
     """Train in this process. A failure comes back as text."""
-    from gpil_rl.training import train
+    from gpil_rl.workflows.train import train
 
     log, cause = io.StringIO(), None
     with redirect_stdout(log), redirect_stderr(log):
@@ -57,8 +58,7 @@ def work(config: TrainConfig, variables: dict[str, str], driver: Connection) -> 
 
 
 def default_jobs(cells: list[Cell]) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cores // max((cell.config.threads or 1 for cell in cells), default=1))
+    return max(1, all_cores() // max((cell.config.threads or 1 for cell in cells), default=1))
 
 
 def worker_context() -> Any:
@@ -66,7 +66,7 @@ def worker_context() -> Any:
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["gpil_rl.training", "torch._dynamo", "matplotlib.figure", __name__])
+    context.set_forkserver_preload(["gpil_rl.workflows.train", "matplotlib.figure", __name__])
     return context
 
 

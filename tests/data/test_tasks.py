@@ -12,9 +12,9 @@ from gymnasium.utils.env_checker import check_env
 from threadpoolctl import threadpool_limits
 
 from gpil_data import TASKS, GpilError, make_task
-from gpil_data.build import expert_batch
 from gpil_data.robotics import register_robotics
 from gpil_data.tasks import GYM_IDS, maze2d, navigation, task_class
+from gpil_data.tasks.recording import expert_batch
 
 every_task = pytest.mark.parametrize("task", TASKS)
 

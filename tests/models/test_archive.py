@@ -8,9 +8,10 @@ from own_envs import BOX, SPACES
 
 from gpil_data import GpilError
 from gpil_data.layout import Layout
-from gpil_models import RolloutArchive, archive
-from gpil_models.archive import ArchiveWriter
-from gpil_models.rollouts import Rollout
+from gpil_models import RolloutArchive
+from gpil_models.data import archive
+from gpil_models.data.archive import ArchiveWriter
+from gpil_models.data.rollouts import Rollout
 
 PATH, LAYOUT = Path("rollouts.zarr"), Layout.of(BOX)
 

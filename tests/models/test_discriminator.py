@@ -5,7 +5,7 @@ import torch
 from gpil_data.layout import Layout
 from gpil_data.tasks.base import unbounded
 from gpil_models.config import DiscriminatorConfig
-from gpil_models.discriminator import Discriminator
+from gpil_models.rewards.discriminator import Discriminator
 
 
 def discriminator(**config):

@@ -8,9 +8,9 @@ import torch
 from gpil_data import Demos, build_dataset, load_demos
 from gpil_data.layout import Layout
 from gpil_models import DemoDataModule, OnlineConfig, ProximityConfig, ProximityEnsemble, RolloutDataModule
-from gpil_models.experience import Experience
+from gpil_models.data.experience import Experience
+from gpil_models.data.rollouts import Rollout
 from gpil_models.goals import GoalRule, infer_goal
-from gpil_models.rollouts import Rollout
 
 ON_A_LINE = GoalRule(achieved=0, width=1, desired=1, radius=0.1)
 

@@ -1,12 +1,17 @@
-import copy
-
 import numpy as np
 import pytest
 import torch
 
-from gpil_models import bfloat, networks
-from gpil_models.descent import adam, descend, gradients
-from gpil_models.networks import MemberMlp, Standardiser, tanh
+from gpil_models.nets import mlp, precision
+from gpil_models.nets.mlp import MemberMlp, Standardiser, tanh
+from gpil_models.nets.optim import gradient_step
+
+
+@pytest.fixture
+def bfloat16(monkeypatch):
+    for module in (mlp, precision):
+        monkeypatch.setattr(module, "HAS_BFLOAT16", True)
+    monkeypatch.setattr(mlp, "WORTH_AUTOCAST", 0)
 
 
 def test_members_run_together_as_they_do_alone():
@@ -32,44 +37,27 @@ def test_statistics_do_not_depend_on_the_batches():
 
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
 @pytest.mark.parametrize("member", [None, 1])
-def test_bfloat16_gives_nearly_the_same_outputs_and_gradients(activation, member, monkeypatch):
-    monkeypatch.setattr(bfloat, "SUPPORTED", True)
-    monkeypatch.setattr(networks, "WORTH_ROUNDING", 0)
+def test_bfloat16_gives_nearly_the_same_outputs_and_gradients(activation, member, bfloat16):
     torch.manual_seed(0)
     network, x = MemberMlp(2, [6, 32, 32, 3], activation), torch.randn(64, 6, requires_grad=True)
 
-    def results(rough):
-        y = network(x, member, rough)
+    def results(autocast):
+        y = network(x, member, autocast)
         return y, *torch.autograd.grad(y.square().sum(), [x, *network.parameters()])
 
-    for exact, rough in zip(results(False), results(True), strict=True):
-        assert 0 < (rough - exact).norm(p=1) < 0.05 * exact.norm(p=1)  # a few ReLUs switch
+    for exact, autocast in zip(results(False), results(True), strict=True):
+        assert 0 < (autocast - exact).norm(p=1) < 0.05 * exact.norm(p=1)  # a few ReLUs switch
 
 
-def test_a_rough_pass_gives_exactly_what_autograd_does(monkeypatch):
-    monkeypatch.setattr(bfloat, "SUPPORTED", True)
-    monkeypatch.setattr(networks, "WORTH_ROUNDING", 0)
-    network, x, slopes = MemberMlp(2, [4, 8, 8, 3], "tanh"), torch.randn(5, 4), torch.randn(2, 5, 3)
-    (outputs, backward), traced = network.rough_pass(x), network(x, rough=True)
-    ours, theirs = backward(slopes), gradients(traced, list(network.parameters()), slopes)
-    assert torch.equal(outputs, traced)
-    assert all(torch.equal(ours[each], theirs[each]) for each in network.parameters())
+def test_bfloat16_keeps_the_last_digits_of_a_large_output(bfloat16):
+    network = MemberMlp(1, [2, 1], "relu")
+    weights = {"layer0.weight": torch.tensor([[[512.0], [1.0]]]), "layer0.bias": torch.tensor([[[0.125]]])}
+    network.load_state_dict(weights)
+    assert network(torch.tensor([[1, 0.5]]), autocast=True).item() == 512.625
 
 
-def test_bfloat16_keeps_the_last_digits_of_a_large_output():
-    weight, bias = torch.tensor([[[512.0], [1.0]]]), torch.tensor([[[0.125]]])
-    assert bfloat.RoughPerceptrons.apply(torch.tensor([[[1, 0.5]]]), "relu", weight, bias).item() == 512.625
-
-
-def test_a_step_is_torchs_adam_with_clipping():
-    ours, x = MemberMlp(2, [4, 8, 2], "tanh"), torch.randn(5, 4)
-    theirs = copy.deepcopy(ours)
-    own, stock = adam(ours, 0.1, eps=1e-2), torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-2)
-    for _ in range(3):
-        descend(own, ours(x).square().sum(), max_norm=0.5)
-        stock.zero_grad()
-        theirs(x).square().sum().backward()
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
-        stock.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
-    torch.testing.assert_close(own.state_dict()["state"], stock.state_dict()["state"])
+def test_a_gradient_step_clips_and_forgets_earlier_gradients():
+    weight = torch.nn.Parameter(torch.zeros(2))
+    for _ in range(2):
+        gradient_step(torch.optim.SGD([weight], lr=1), weight @ torch.tensor([3.0, 4.0]), max_norm=0.5)
+    torch.testing.assert_close(weight.data, torch.tensor([-0.6, -0.8]))

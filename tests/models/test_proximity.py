@@ -22,7 +22,7 @@ from gpil_models import (
     load_reward,
     save_reward,
 )
-from gpil_models.proximity import proximity_reward
+from gpil_models.rewards.proximity import proximity_reward
 from gpil_rl import CloningConfig, Learner, PpoConfig
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -3,7 +3,7 @@ import pytest
 from own_envs import observe, tenth
 
 from gpil_data import Episode, GpilError
-from gpil_models.quality import summarise, trace, value_order_correlation
+from gpil_models.rewards.metrics import summarise, trace, value_order_correlation
 
 
 @pytest.mark.parametrize(

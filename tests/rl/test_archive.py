@@ -7,9 +7,9 @@ from own_envs import QUICK, register, write_walks
 
 from gpil_data import GpilError
 from gpil_models import RolloutArchive, load_reward
+from gpil_rl.algorithms.on_policy import Learner
 from gpil_rl.cli import main
-from gpil_rl.learner import Learner
-from gpil_rl.simulator import Simulator
+from gpil_rl.envs.simulator import Simulator
 
 
 def train(task, out, *options):

@@ -10,8 +10,8 @@ from tiny import Recorder
 
 from gpil_data import GpilError, build_dataset
 from gpil_models import DemoConfig, DemoDataModule, ProximityEnsemble
+from gpil_models.trainer import choose_device, pretrain
 from gpil_rl.config import Recipe
-from gpil_rl.fitting import choose_device, pretrain
 
 EPOCHS = 8
 
@@ -29,7 +29,9 @@ def test_two_processes_share_each_epoch_and_match_one(data, monkeypatch):
         torch.manual_seed(seed)
         model = kind(data.profile)
         recipe = Recipe(pretrain_epochs=EPOCHS, pretrain_updates=0)
-        return model, pretrain(model, data, recipe, "cpu", processes)["val_loss"]
+        return model, pretrain(
+            model, data, recipe.pretrain_epochs, recipe.pretrain_updates, "cpu", processes
+        )["val_loss"]
 
     shared, shared_loss = fit(Recorder, 2)
     training = data.demos.rows[data.train_rows]
@@ -53,4 +55,4 @@ def test_missing_cuda_devices_are_refused(data, monkeypatch):
         choose_device("cuda", data.profile.layout)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(GpilError, match="2 processes need a CUDA device each"):
-        pretrain(ProximityEnsemble(data.profile), data, Recipe(), "cuda", 2)
+        pretrain(ProximityEnsemble(data.profile), data, 1, 0, "cuda", 2)

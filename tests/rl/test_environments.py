@@ -14,12 +14,13 @@ from own_envs import BOX, QUICK, SPACES, register, write_walks
 
 from gpil_data import Episode, GpilError, dataset_info, write_dataset
 from gpil_data.layout import Layout
-from gpil_rl import environments, evaluate, load_policy
+from gpil_rl import evaluate, load_policy
 from gpil_rl.cli import main
-from gpil_rl.environments import find_spec, make_batch, make_env
-from gpil_rl.probing import check_dataset
-from gpil_rl.simulator import Simulator
-from gpil_rl.workers import Spread
+from gpil_rl.envs import make
+from gpil_rl.envs.checks import check_dataset
+from gpil_rl.envs.make import make_env
+from gpil_rl.envs.simulator import Simulator
+from gpil_rl.envs.subproc import Spread
 
 
 @pytest.fixture(autouse=True)
@@ -72,8 +73,8 @@ def test_an_own_time_limit_and_a_flag_on_the_last_step_alone_are_found():
     ("options", "arguments", "message"),
     [
         ({"kind": "dict"}, [], "observations are at: (1,), more/odd: Discrete(2), but walks-v0's are (1,)"),
-        ({"limit": None}, [], "register it with max_episode_steps"),
-        ({"limit": None, "ends_at": 3}, [], "register it with max_episode_steps"),
+        ({"limit": None}, [], "--max-episode-steps"),
+        ({"limit": None, "ends_at": 3}, [], "--max-episode-steps"),
         ({"flag": None}, ["--success-signal"], "--success-signal needs info['is_success']"),
         ({"colour": "red"}, [], "unexpected keyword argument 'colour'"),
     ],
@@ -93,7 +94,7 @@ def test_an_unfit_environment_is_refused_before_training(options, arguments, mes
 def test_a_module_that_cannot_be_imported_is_named(source, message):
     Path("broken.py").write_text(source)
     with pytest.raises(GpilError, match=message):
-        find_spec("broken:Any-v0")
+        make_env("broken:Any-v0", 1)
 
 
 def test_equal_shapes_with_other_meanings_are_refused():
@@ -109,7 +110,7 @@ def test_evaluation_stops_when_an_environment_outlasts_its_time_limit():
     write_walks()
     assert train(register()) == 0
     task = register(AutoresetMode.NEXT_STEP, max_episode_steps=10**9)
-    with pytest.raises(GpilError, match="does not truncate its episodes after its max_episode_steps of 5"):
+    with pytest.raises(GpilError, match="does not truncate its episodes after its 5 steps"):
         evaluate(load_policy("run"), task)
 
 
@@ -127,8 +128,8 @@ def test_a_slow_environment_is_spread_and_takes_the_same_steps():
 
 def test_a_fast_environment_and_one_that_cannot_be_sent_stay_in_this_process(monkeypatch):
     assert not isinstance(make_env(register(), 4, threads=2), Spread)
-    monkeypatch.setattr(environments, "WORTH_A_PROCESS", 1e-12)
-    lock, walk = threading.Lock(), find_spec(register())
+    monkeypatch.setattr(make, "WORTH_A_PROCESS", 1e-12)
+    lock, walk = threading.Lock(), gym.spec(register())
     gym.register("Locked-v0", lambda: lock and gym.make(walk).unwrapped, max_episode_steps=5)
     assert not isinstance(make_env("Locked-v0", 4, threads=2), Spread)
 
@@ -139,7 +140,8 @@ def test_a_fast_environment_and_one_that_cannot_be_sent_stay_in_this_process(mon
 )
 def test_a_failing_worker_stops_the_run_with_the_cause(quirk, message, monkeypatch):
     monkeypatch.setenv("WALK_HOME", str(os.getpid()))
-    with closing(Spread(partial(make_batch, find_spec(register(quirk=quirk))), 2, 2)) as env:
+    monkeypatch.setattr(make, "WORTH_A_PROCESS", 1e-12)
+    with closing(make_env(register(quirk=quirk), 2, threads=2)) as env:
         simulator = Simulator(env, Layout.of(BOX), 0)
         with pytest.raises(GpilError, match=message):
             simulator.collect(lambda rows: np.ones(2, int), 1)

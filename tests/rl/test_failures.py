@@ -15,9 +15,10 @@ from tiny import after_rounds, command, ctrl_c, outcome
 from gpil_data import Episode, GpilError, build_dataset, write_dataset
 from gpil_data.tasks.maze2d import Maze2D
 from gpil_models import ProximityEnsemble
-from gpil_rl import runs, training
+from gpil_rl.algorithms.ppo import Ppo
 from gpil_rl.cli import main
-from gpil_rl.ppo import Ppo
+from gpil_rl.runs.checkpoint import load_checkpoint
+from gpil_rl.workflows import train as training
 
 RUN = Path("run")
 needs_full_device = pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")
@@ -38,7 +39,7 @@ def fails(point, monkeypatch, capsys):
         with monkeypatch.context() as patch, after_rounds(2, lambda: fault(patch)):
             assert main(args) == 1
         (line,) = capsys.readouterr().err.splitlines()
-        assert cause in line and f"{runs.load_checkpoint(RUN)['done']} is kept for --resume" in line
+        assert cause in line and f"{load_checkpoint(RUN)['done']} is kept for --resume" in line
         assert main(args) == 0
         if exact:
             assert main(command(task, dataset, "whole")) == 0
@@ -121,7 +122,7 @@ class Payload:
 
 def flip_a_bit(path):
     content = bytearray(path.read_bytes())
-    content[content.index(runs.load_checkpoint(RUN)["torch_rng"].numpy().tobytes()) + 100] ^= 1
+    content[content.index(load_checkpoint(RUN)["torch_rng"].numpy().tobytes()) + 100] ^= 1
     path.write_bytes(content)
 
 

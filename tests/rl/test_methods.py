@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from gpil_data import TASKS, GpilError, build_dataset, make_task
-from gpil_rl import TrainConfig, load_policy, train, training
+from gpil_rl import TrainConfig, load_policy, train
 from gpil_rl.presets import METHODS, ablations, resolve
+from gpil_rl.workflows import train as training
 
 TINY = (
     *("policy.hidden=[8]", "eval_episodes=1", "ppo.envs=2", "ppo.rollout_steps=10", "ppo.epochs=1"),

@@ -1,15 +1,17 @@
-import gymnasium as gym
+import math
+
 import numpy as np
 import pytest
 import torch
 
 from gpil_data.layout import Layout
 from gpil_data.tasks.base import unbounded, unit_box
-from gpil_models.rollouts import Rollout
+from gpil_models.data.rollouts import Rollout
+from gpil_models.nets.mlp import MemberLinear
+from gpil_rl.algorithms.policy import Policy, PolicySpec
+from gpil_rl.algorithms.ppo import Ppo, RewardScaler, Targets, advantages, ppo_loss
 from gpil_rl.config import PolicyConfig, PpoConfig
-from gpil_rl.objective import Targets, slopes
-from gpil_rl.policy import Actions, Policy, PolicySpec
-from gpil_rl.ppo import Ppo, RewardScaler, advantages
+from gpil_rl.envs.spaces import Actions
 
 
 @pytest.mark.parametrize(
@@ -35,43 +37,32 @@ def test_rewards_are_divided_by_the_spread_of_returns():
 def test_log_probabilities_are_those_of_a_gaussian():
     policy = Policy(PolicySpec(Layout.of(unbounded(2)), Actions.of(unit_box(3)), PolicyConfig(std=0.3)))
     means, actions = torch.randn(2, 5, 3, generator=torch.Generator().manual_seed(0))
-    ours = policy.distribution(means.numpy(), actions.numpy())
+    ours = policy.distribution(means)
     gaussian = torch.distributions.Normal(means, 0.3)
-    np.testing.assert_allclose(ours.log_probs, gaussian.log_prob(actions).sum(dim=1), rtol=1e-5)
-    np.testing.assert_allclose(ours.entropy, gaussian.entropy().sum(dim=1).mean(), rtol=1e-5)
+    torch.testing.assert_close(ours.log_prob(actions), gaussian.log_prob(actions).sum(dim=1))
+    torch.testing.assert_close(ours.entropy(), gaussian.entropy().sum(dim=1))
 
 
-@pytest.mark.parametrize("discrete", [False, True])
-@pytest.mark.parametrize("as_in_the_paper", [False, True])
-def test_slopes_are_those_that_autograd_finds_for_the_textbook_loss(discrete, as_in_the_paper):
-    torch.manual_seed(0)
-    config = PpoConfig(clip_values=as_in_the_paper, mean_entropy=not as_in_the_paper, entropy=0.3)
-    outputs, values, log_std = (torch.randn(shape, requires_grad=True) for shape in ((64, 3), 64, 3))
-    gains, returns, drift, value_drift = torch.randn(4, 64)
-    if discrete:
-        reference = torch.distributions.Categorical(logits=outputs)
-    else:
-        reference = torch.distributions.Independent(torch.distributions.Normal(outputs, log_std.exp()), 1)
-    actions = reference.sample()
-    log_probs = reference.log_prob(actions)
-    old_log_probs, old_values = log_probs.detach() + 0.3 * drift, values.detach() + 0.3 * value_drift
-    ratio, errors = (log_probs - old_log_probs).exp(), (values - returns) ** 2
-    if config.clip_values:
-        errors = torch.max(errors, (old_values + (values - old_values).clamp(-0.2, 0.2) - returns) ** 2)
-    entropy = reference.entropy().mean() / (3 if config.mean_entropy and not discrete else 1)
-    loss = (0.25 * errors - torch.min(ratio * gains, ratio.clamp(0.8, 1.2) * gains)).mean() - 0.3 * entropy
-    expected = torch.autograd.grad(loss, [outputs, values, log_std], allow_unused=True)
+@pytest.mark.parametrize(("clip_values", "value_loss"), [(False, 0.5), (True, 0.82)])
+def test_the_loss_by_hand(clip_values, value_loss):
+    actor = torch.distributions.Categorical(logits=torch.zeros(2, 2))
+    # Both ratios are 2. The advantage of 1 is clipped to 1.2, and that of -1 counts in full, at half weight.
+    # The first value is right, but clipped to 0.2 it is 0.8 short. The second is 1 short either way.
+    columns = [0, 1], [math.log(0.25)] * 2, [1, 0.5], [1.0, -1], [0.0, 0], [1.0, 1]
+    config = PpoConfig(clip_values=clip_values, entropy=0.3)
+    loss, _ = ppo_loss(actor, torch.tensor([1.0, 0]), Targets(*map(torch.tensor, columns)), config)
+    assert loss.item() == pytest.approx(0.25 * value_loss - (1.2 - 1) / 2 - 0.3 * math.log(2), abs=1e-6)
 
-    space = gym.spaces.Discrete(3) if discrete else unit_box(3)
-    policy = Policy(PolicySpec(Layout.of(unbounded(2)), Actions.of(space), PolicyConfig()))
-    policy.log_std.data = log_std.data
-    actor = policy.distribution(outputs.numpy(force=True), actions.numpy())
-    columns = old_log_probs, gains, gains + 0.2 * gains.abs(), old_values, returns
-    found = slopes(actor, values.numpy(force=True), Targets(*(x.numpy() for x in columns)), config)
-    for ours, theirs in zip(found[:3], expected, strict=True):
-        torch.testing.assert_close(ours if ours is None else torch.from_numpy(ours), theirs)
-    (imitation,) = torch.autograd.grad(policy.imitation_losses(outputs, actions).sum(), outputs)
-    torch.testing.assert_close(torch.from_numpy(actor.imitation_slopes()), imitation)
+
+def test_a_users_hooks_see_every_layer_of_an_update():
+    policy = Policy(PolicySpec(Layout.of(unbounded(2)), Actions.of(unit_box(1)), PolicyConfig()))
+    layers, seen = [each for each in policy.modules() if isinstance(each, MemberLinear)], set()
+    for layer in layers:
+        layer.register_forward_hook(lambda module, _, out: seen.add(module) if out.requires_grad else None)
+    obs, no = np.zeros((32, 64, 2), np.float32), np.zeros((32, 64), bool)
+    rollout = Rollout(obs=obs, actions=obs[..., :1], next_obs=obs, terminated=no, truncated=no, valid=~no)
+    Ppo(policy, PpoConfig(epochs=1), 64, np.random.default_rng(0)).update(rollout, obs[..., 0], 0)
+    assert seen == set(layers)
 
 
 @pytest.mark.parametrize("weight", [1, 0.25])

@@ -13,12 +13,13 @@ from PIL import Image
 from tiny import command
 
 from gpil_data.build import standard_id
-from gpil_rl import runs
+from gpil_data.tasks.resolve import resolve_task
 from gpil_rl.cli import main
 from gpil_rl.report import page, plots
 from gpil_rl.report.grouping import summarise
 from gpil_rl.report.records import find_runs
 from gpil_rl.report.tables import overview
+from gpil_rl.runs import folder as runs
 
 HOSTILE = "<script>document.title='ran'</script>"
 
@@ -26,7 +27,12 @@ HOSTILE = "<script>document.title='ran'</script>"
 def write_run(name, seed=0, success=0.5, recipe=None, finished=True, **changes):
     folder = Path("top", name)
     identity = {"task": "fetch-pick", "method": "gpil", "ablation": [], "set": [], "coverage": None}
-    identity |= {"noise": 2.0, "seed": seed, "dataset_id": standard_id("fetch-pick"), "success_signal": True}
+    identity |= {
+        "noise": 2.0,
+        "seed": seed,
+        "dataset_id": standard_id(resolve_task("fetch-pick")),
+        "success_signal": True,
+    }
     identity |= {"signals": ["states", "success"], **changes}
     runs.write_json(folder / runs.CONFIG, identity | {"recipe": {"steps": 1000, **(recipe or {})}})
     rows = "".join(f"{step},{(success or 0) * step / 1000},-3\n" for step in range(10, 1001, 10))

@@ -10,18 +10,20 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tiny import after_rounds, command, ctrl_c, outcome, run_until_killed
 
 from gpil_data import TASKS, build_dataset
-from gpil_rl import runs, training
+from gpil_rl.algorithms import off_policy
+from gpil_rl.algorithms.collector import Collector
 from gpil_rl.cli import main
-from gpil_rl.collecting import Collector
-from gpil_rl.methods import replaying
-from gpil_rl.metrics import read_metrics
+from gpil_rl.runs import folder as runs
+from gpil_rl.runs.checkpoint import load_checkpoint
+from gpil_rl.runs.metrics import read_metrics
 from gpil_rl.sweeps.local import worker_context
+from gpil_rl.workflows import train as training
 
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
     monkeypatch.setattr(training, "draw_curve", lambda *args: None)
-    monkeypatch.setattr(replaying, "REPORT_EVERY", 60)
+    monkeypatch.setattr(off_policy, "REPORT_EVERY", 60)
 
 
 @pytest.fixture
@@ -73,7 +75,7 @@ def test_sigkill_and_resume_change_nothing():
 def test_sigterm_saves_like_ctrl_c(demos):
     with after_rounds(2, lambda: signal.raise_signal(signal.SIGTERM)):
         assert main(command("point", demos, "run")) == 130
-    assert runs.load_checkpoint(Path("run"))["done"] == read_metrics(Path("run"))[1]["env_steps"]
+    assert load_checkpoint(Path("run"))["done"] == read_metrics(Path("run"))[1]["env_steps"]
 
 
 def test_rounds_after_the_checkpoint_are_logged_once(demos):
@@ -84,7 +86,7 @@ def test_rounds_after_the_checkpoint_are_logged_once(demos):
     with after_rounds(2, lambda: (ctrl_c(), ctrl_c())):  # the second stops without saving
         assert main(args) == 130
     rows = read_metrics(Path("parts"))
-    assert len(rows) == 4 and runs.load_checkpoint(Path("parts"))["done"] == rows[1]["env_steps"]
+    assert len(rows) == 4 and load_checkpoint(Path("parts"))["done"] == rows[1]["env_steps"]
     assert main(args) == 0
     assert outcome("parts") == outcome("whole")
     rows = read_metrics(Path("parts"))

@@ -8,11 +8,11 @@ import pytest
 import toy
 
 from gpil_data import Episode, GpilError, build_dataset, load_demos
-from gpil_models.experience import Experience
+from gpil_models.data.experience import Experience
 from gpil_models.goals import infer_goal
 from gpil_rl import TrainConfig, train
-from gpil_rl.environments import make_env
-from gpil_rl.simulator import Simulator
+from gpil_rl.envs.make import make_env
+from gpil_rl.envs.simulator import Simulator
 
 TINY = (
     *("policy.hidden=[8]", "proximity.hidden=[8]", "cloning.hidden=[8]", "eval_episodes=2"),

@@ -5,8 +5,8 @@ from own_envs import BOX, MODES, SPACES, observe, register, walks
 
 from gpil_data import GpilError, make_task
 from gpil_data.layout import Layout
-from gpil_rl.environments import make_env
-from gpil_rl.simulator import Simulator
+from gpil_rl.envs.make import make_env
+from gpil_rl.envs.simulator import Simulator
 
 EVERY_FORM = pytest.mark.parametrize("mode", [None, *MODES])  # None is a single environment
 

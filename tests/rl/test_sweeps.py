@@ -13,8 +13,9 @@ import pytest
 from tiny import SETTINGS, command, outcome, write_sweep
 
 from gpil_data import GpilError, build_dataset
-from gpil_rl import runs
 from gpil_rl.cli import main
+from gpil_rl.runs import folder as runs
+from gpil_rl.runs.checkpoint import load_checkpoint
 from gpil_rl.sweeps import driver
 from gpil_rl.sweeps.grid import read_cells
 
@@ -140,7 +141,7 @@ def test_ctrl_c_waits_for_running_cells_to_save(monkeypatch, capsys):
     assert main(["sweep", file]) == 130
     assert "repeat the command" in capsys.readouterr().err
     (checkpoint,) = Path("runs/grid").glob("*/checkpoint.pt")
-    assert runs.load_checkpoint(checkpoint.parent)["done"] > 0
+    assert load_checkpoint(checkpoint.parent)["done"] > 0
 
 
 @pytest.mark.parametrize("address", ["local", "", "head"])

@@ -8,7 +8,7 @@ from own_envs import MODES, Walk, register, tenth, walks
 from gpil_data import GpilError, make_task
 from gpil_data.layout import Layout
 from gpil_models import ProximityEnsemble, save_reward
-from gpil_models.demo_data import DemoProfile
+from gpil_models.data.demos import DemoProfile
 from gpil_rl import ProximityReward, VectorProximityReward
 
 

@@ -1,0 +1,64 @@
+"""Meta-World's 50 tasks (Yu et al., 2019), with the goal observed and new positions in every episode."""
+
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gpil_data.errors import GpilError
+from gpil_data.suites.base import Suite
+from gpil_data.tasks.base import unbounded, unit_box
+
+REPEAT = 2  # simulator steps per action
+
+
+class MetaWorldEnv(gym.Env):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 40}
+
+    def __init__(self, name: str, render_mode: str | None = None, **options: Any) -> None:
+        import metaworld
+        from metaworld.policies import ENV_POLICY_MAP
+
+        self.key = name.removesuffix("-v3") + "-v3"
+        if self.key not in metaworld.ALL_V3_ENVIRONMENTS:
+            names = ", ".join(key.removesuffix("-v3") for key in metaworld.ALL_V3_ENVIRONMENTS)
+            raise GpilError(f"Meta-World has no task {name!r}; it has {names}")
+        view = {"camera_name": "corner", "width": 256, "height": 256}
+        self.sim = metaworld.ALL_V3_ENVIRONMENTS[self.key](render_mode=render_mode, **view | options)
+        self.sim.max_path_length = np.inf  # the time limit is a wrapper's
+        # Shadows and reflections take four fifths of the time of a frame in software.
+        self.sim.model.light_castshadow[:] = self.sim.model.mat_reflectance[:] = 0
+        self.policy, self.render_mode = ENV_POLICY_MAP[self.key](), render_mode
+        self.observation_space, self.action_space = unbounded(39), unit_box(4)
+        self.layouts: list[Any] = []
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        import metaworld
+
+        super().reset(seed=seed)
+        if seed is not None or not self.layouts:  # Meta-World draws positions 50 episodes at a time
+            self.layouts = metaworld.MT1(self.key, seed=int(self.np_random.integers(2**32))).train_tasks
+        self.sim.set_task(self.layouts.pop())
+        return self.sim.reset()[0].astype(np.float32), {}
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        obs, rewards, _, _, infos = zip(*(self.sim.step(action) for _ in range(REPEAT)), strict=True)
+        success = any(info["success"] for info in infos)
+        return obs[-1].astype(np.float32), float(sum(rewards)), False, False, {"is_success": success}
+
+    def expert(self, obs: np.ndarray) -> np.ndarray:
+        with warnings.catch_warnings(action="ignore"):  # of actions that need clipping
+            return self.policy.get_action(obs.astype(np.float64)).clip(-1, 1)
+
+    def render(self) -> Any:
+        return self.sim.render()[::-1, ::-1]  # its cameras hang upside down
+
+    def close(self) -> None:
+        self.sim.close()
+
+
+class MetaWorld(Suite):
+    env_class = MetaWorldEnv
+    time_limit = 100
+    demo_episodes = 50

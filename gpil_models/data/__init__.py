@@ -1,0 +1,1 @@
+"""Demos and rollouts, and the buffers that hold them."""

@@ -1,0 +1,1 @@
+"""Layers, encoders and optimisers."""

@@ -1,0 +1,118 @@
+"""Layers that run K independent networks as one computation."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from gpil_models.config import Activation
+from gpil_models.nets.precision import HAS_BFLOAT16, mixed_precision
+
+
+def tanh(x: Tensor) -> Tensor:
+    """On AMD processors torch's tanh is ten times slower than its sigmoid, and costs more than its layer."""
+    if x.numel() <= 4096 or not x.is_cpu:
+        return x.tanh()
+    return (2 * (2 * x.float()).sigmoid() - 1).to(x.dtype)
+
+
+WORTH_AUTOCAST = 2**23  # multiplications per pass
+ACTIVATIONS = {"tanh": tanh, "relu": torch.relu, "silu": nn.functional.silu}
+
+
+class MemberLinear(nn.Module):
+    """K linear layers, each initialised like `nn.Linear`."""
+
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(members, 1, outputs).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor, member: int | None = None, precise: bool = False) -> Tensor:
+        """`[B, I]` or `[K, B, I]` to `[K, B, O]`; with `member`, `[B, I]` to that member's `[B, O]`.
+
+        With `precise`, the outputs keep the digits of float32 under autocast.
+        """
+        if member is None:
+            product, weight, bias = torch.baddbmm, self.weight, self.bias
+            x = x.expand(len(weight), -1, -1)
+        else:
+            product, weight, bias = torch.addmm, self.weight[member], self.bias[member]  # type: ignore[assignment]
+        if not precise:
+            return product(bias, x, weight)
+        # Products are summed in float32 and then rounded, so a second product finds what the first lost.
+        with torch.no_grad():
+            rounded = x @ weight
+        return bias + rounded + product(-rounded, x, weight)
+
+
+class MemberMlp(nn.Module):
+    """K perceptrons with linear outputs. `sizes` runs from the input's width to the output's."""
+
+    def __init__(self, members: int, sizes: Sequence[int], activation: Activation) -> None:
+        super().__init__()
+        self.layers = [MemberLinear(members, *pair) for pair in pairwise(sizes)]
+        for index, layer in enumerate(self.layers):
+            self.add_module(f"layer{index}", layer)
+        self.activation, self.members = activation, members
+        self.products = sum(inputs * outputs for inputs, outputs in pairwise(sizes))  # per row and member
+
+    def forward(self, x: Tensor, member: int | None = None, autocast: bool = False) -> Tensor:
+        """Shaped as in `MemberLinear`. `autocast` allows bfloat16 where it pays, and errors of about 0.5%."""
+        work = x.shape[-2] * self.products * (self.members if member is None else 1)
+        autocast = autocast and HAS_BFLOAT16 and x.is_cpu and work >= WORTH_AUTOCAST
+        with mixed_precision() if autocast else nullcontext():
+            for layer in self.layers[:-1]:
+                x = ACTIVATIONS[self.activation](layer(x, member))
+            return self.layers[-1](x, member, precise=autocast)
+
+
+@torch.no_grad()
+def initialise_orthogonally(network: nn.Module) -> None:
+    """Orthogonal weights with gain √2 and no bias, in every convolution and member layer."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | MemberLinear):
+            for weight in layer.weight if isinstance(layer, MemberLinear) else [layer.weight]:
+                nn.init.orthogonal_(weight, math.sqrt(2))
+            assert layer.bias is not None
+            layer.bias.zero_()
+
+
+class Standardiser(nn.Module):
+    """Centres and scales columns by the statistics of all that `update` has seen, and clips to ±10.
+
+    No column is scaled up by more than the median column over `floor`, so that one which barely
+    moves in the demos does not swamp the rest when the learner moves it.
+    """
+
+    mean: Tensor
+    variance: Tensor
+    std: Tensor
+    count: Tensor
+
+    def __init__(self, size: int, floor: float = 0.0) -> None:
+        super().__init__()
+        self.floor = floor
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.zeros(size))
+        self.register_buffer("std", torch.ones(size))
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+
+    @torch.no_grad()
+    def update(self, x: Tensor) -> None:
+        self.count += len(x)
+        share = len(x) / self.count
+        mean = x.mean(dim=0)
+        shift = mean - self.mean
+        self.variance.lerp_((x - mean).square().mean(dim=0), share).add_(share * (1 - share) * shift**2)
+        self.mean += share * shift
+        std = (self.variance + 1e-8).sqrt()
+        moving = std[self.variance > 1e-8]
+        self.std.copy_(std.clamp(min=self.floor * moving.median()) if len(moving) else std.fill_(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) / self.std).clamp(-10, 10)

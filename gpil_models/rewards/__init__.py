@@ -1,0 +1,1 @@
+"""Reward models under Lightning, and their online phase."""

@@ -1,0 +1,73 @@
+"""Models on disk: one safetensors file each, with a JSON description inside. Loading runs no code."""
+
+import json
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor, nn
+
+from gpil_data.errors import GpilError
+from gpil_data.files import replacing
+from gpil_models.config import REWARDS
+from gpil_models.nets.encoders import UserEncoder
+from gpil_models.rewards.proximity import ProximityEnsemble
+
+FORMAT_VERSION = 3
+REWARD_FILE = "reward.safetensors"
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], description: Any) -> None:
+    header = json.dumps({"format_version": FORMAT_VERSION, "description": description})
+    content = safetensors.torch.save(
+        {name: x.cpu().contiguous() for name, x in tensors.items()}, {"gpil": header}
+    )
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
+    if not path.is_file():
+        raise GpilError(f"{path.parent} holds no {path.name}")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["gpil"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise GpilError(f"{path} is damaged or was not written by gpil: {error}") from error
+    if header["format_version"] > FORMAT_VERSION:
+        raise GpilError(f"{path} was written by a newer gpil; upgrade to open it")
+    return tensors, header["description"]
+
+
+def reward_class(name: str) -> type[ProximityEnsemble]:
+    if name not in REWARDS:
+        raise GpilError(f"there is no reward {name!r}; this gpil has {', '.join(REWARDS)}")
+    return resolve_name(REWARDS[name])
+
+
+def save_reward(model: ProximityEnsemble, folder: str | Path) -> None:
+    own_encoder = isinstance(model.encoder.parts[0][0], UserEncoder)
+    names = {path: name for name, path in REWARDS.items()}
+    paths = (f"{kind.__module__}:{kind.__name__}" for kind in type(model).__mro__)
+    description = {
+        **model.hparams,
+        "own_encoder": own_encoder,
+        "reward": next(names[path] for path in paths if path in names),
+    }
+    save_tensors(Path(folder) / REWARD_FILE, model.state_dict(), description)
+
+
+def load_reward(folder: str | Path, encoder: nn.Module | None = None) -> ProximityEnsemble:
+    """The ensemble in a folder from `gpil train`, `gpil pretrain` or `save_reward`."""
+    tensors, description = load_tensors(Path(folder) / REWARD_FILE)
+    if description["own_encoder"] != (encoder is not None):
+        raise GpilError(
+            f"the reward in {folder} needs {'its own' if encoder is None else 'no'} `encoder` module"
+        )
+    model = reward_class(description.get("reward", "proximity"))(
+        description["profile"], description["config"], encoder
+    )
+    model.load_state_dict(tensors)
+    return model.eval()

@@ -1,0 +1,126 @@
+"""The on-policy learner that a reward model streams from."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from gymnasium.vector import VectorEnv
+
+from gpil_data.errors import GpilError
+from gpil_models.data.demos import DemoDataModule
+from gpil_models.data.rollouts import Rollout, Shortcuts
+from gpil_models.nets.optim import adam
+from gpil_rl.algorithms.bc import clone_epoch, set_action_scale
+from gpil_rl.algorithms.collector import Collector
+from gpil_rl.algorithms.idm import InverseDynamicsLearner, explorer
+from gpil_rl.algorithms.policy import Policy, PolicySpec
+from gpil_rl.algorithms.ppo import Imitation, Ppo
+from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig, Recipe
+from gpil_rl.envs.simulator import Simulator
+from gpil_rl.runtime import available_cores
+
+CLONING_STAGE = 10  # gradient steps between changes of the learning rate
+
+
+class Learner:
+    """A policy, its simulator and PPO, as a `RolloutSource`. It first explores and clones, if set to.
+
+    Args:
+        env: a Gymnasium vector environment in any autoreset mode.
+        steps: the budget of environment steps, exploration included.
+        success_signal: whether rollouts carry the environment's success flag.
+        threads: with 1, rollouts get no thread of their own. It changes no result.
+    """
+
+    STATE = ("simulator", "policy", "ppo", "inverse_dynamics", "rng", "collector")
+
+    def __init__(
+        self,
+        env: VectorEnv | Simulator,
+        demos: DemoDataModule,
+        steps: int,
+        *,
+        success_signal: bool = False,
+        policy: PolicyConfig | None = None,
+        ppo: PpoConfig | None = None,
+        cloning: CloningConfig | None = None,
+        seed: int = 0,
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> None:
+        profile = demos.profile
+        self.simulator = (
+            env if isinstance(env, Simulator) else Simulator(env, profile.layout, seed, success_signal)
+        )
+        self.simulator.check_budget(steps)
+        self.demos, self.steps, self.cloning = demos, steps, cloning or CloningConfig()
+        self.rng = np.random.default_rng([seed, 1])
+        spec = PolicySpec(profile.layout, self.simulator.actions, policy or PolicyConfig(), profile.goal)
+        self.policy = Policy(spec).to(device)
+        self.ppo = Ppo(self.policy, ppo or PpoConfig(), self.simulator.count, self.rng)
+        explores = self.cloning.explore_steps > 0
+        self.inverse_dynamics = (
+            InverseDynamicsLearner(self.policy, demos.demos, self.cloning, self.rng) if explores else None
+        )
+        self.clones = explores and self.cloning.clone_updates > 0
+        self.collector = Collector(
+            self.simulator, self.policy, self.ppo.config, steps, threads or available_cores()
+        )
+
+    @classmethod
+    def from_recipe(
+        cls, simulator: Simulator, demos: DemoDataModule, recipe: Recipe, seed: int, device: str, threads: int
+    ) -> Self:
+        sections: dict[str, Any] = {"policy": recipe.policy, "ppo": recipe.ppo, "cloning": recipe.cloning}
+        return cls(simulator, demos, recipe.steps, **sections, seed=seed, device=device, threads=threads)
+
+    @property
+    def finished(self) -> bool:
+        return self.collector.finished
+
+    def collect(self) -> Rollout:
+        if self.finished:
+            raise GpilError(f"the learner has already spent its {self.steps} steps")
+        if self.simulator.steps == 0:
+            self._warm_up()
+        return self.collector.next(self.rng)
+
+    def learn(
+        self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None = None
+    ) -> dict[str, float]:
+        count, cloning, tensor = int(rollout.valid.sum()), self.cloning, self.policy.tensor
+        summary, acted = self.collector.summary, self.collector.log_probs
+        steps, imitate = summary["env_steps"] - count, []
+        weight = cloning.weight * 0.5 ** (max(0, steps - cloning.explore_steps) / cloning.half_life)
+        if self.inverse_dynamics and self.clones and weight > 1e-2:
+            self.inverse_dynamics.fit(rollout, cloning.updates, peak=0.5)
+            imitate.append(Imitation(*self.inverse_dynamics.sample(count // 4 + 1), weight))
+        if shortcuts:
+            actions = tensor(self.simulator.actions.clip(shortcuts.actions))
+            imitate.append(Imitation(tensor(shortcuts.obs), actions, self.ppo.config.shortcut_weight))
+        metrics = self.ppo.update(rollout, rewards, steps / self.steps, imitate, acted) if count else {}
+        if not self.clones:  # new statistics would change what a cloned policy does
+            self.policy.encoder.observe(self.policy.tensor(rollout.obs[rollout.valid]))
+        self.collector.wait()
+        return summary | metrics
+
+    def _warm_up(self) -> None:
+        simulator, policy, cloning = self.simulator, self.policy, self.cloning
+        if self.inverse_dynamics is None:
+            policy.encoder.observe(policy.tensor(simulator.obs))
+            return
+        steps = max(
+            1, min(cloning.explore_steps // simulator.count, self.simulator.steps_left(self.steps) // 2)
+        )
+        rollout = simulator.collect(explorer(simulator.actions, simulator.count, self.rng), steps)
+        self.inverse_dynamics.fit(rollout, cloning.first_updates, peak=1.0)
+        rows, actions = self.inverse_dynamics.sample(min(65_536, 2**24 // policy.spec.layout.size))
+        set_action_scale(policy, actions)
+        explored = policy.tensor(rollout.obs[rollout.valid])
+        policy.encoder.observe(torch.cat([rows[: len(explored)], explored]) if self.clones else explored)
+        optimizer = adam(policy, cloning.lr)
+        for step in range(0, cloning.clone_updates, CLONING_STAGE):
+            optimizer.param_groups[0]["lr"] = cloning.lr * (1 - step / cloning.clone_updates)
+            count = min(CLONING_STAGE, cloning.clone_updates - step) * cloning.batch_size
+            index = policy.tensor(self.rng.integers(len(rows), size=count))
+            clone_epoch(policy, optimizer, rows[index], actions[index], cloning.batch_size, self.rng)

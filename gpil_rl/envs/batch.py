@@ -1,0 +1,20 @@
+"""Copies of a task in this process. Worker processes import this, so it loads no torch."""
+
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from gpil_data.tasks.spec import TaskSpec
+from gpil_rl.envs.adapters import Plain, Reseeded
+
+
+def make_single(task: TaskSpec, reseed: bool, **kwargs: Any) -> gym.Env:
+    return Plain(Reseeded(task, **kwargs) if reseed else task.make(**kwargs))
+
+
+def make_batch(task: TaskSpec, reseed: bool, count: int) -> VectorEnv:
+    """Single environments are left for the caller to reset, so that it can end an episode on success."""
+    if task.batched:
+        return task.make_batch(count, success_signal=False, reduced=False, threads=1)
+    return SyncVectorEnv([lambda: make_single(task, reseed)] * count, autoreset_mode=AutoresetMode.DISABLED)

@@ -1,0 +1,79 @@
+"""How a policy is measured: fresh episodes on unreduced physics."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpil_data.errors import GpilError
+from gpil_data.tasks.resolve import resolve_task
+from gpil_data.tasks.spec import TaskSpec
+from gpil_rl.algorithms.policy import FinalPolicy, load_policy
+from gpil_rl.envs.checks import check_time_limit
+from gpil_rl.envs.make import make_env, most_copies
+from gpil_rl.envs.simulator import Simulator
+from gpil_rl.runs.folder import CONFIG, read_json
+from gpil_rl.runtime import available_cores
+
+EVALUATION_SEEDS = 1_000_000  # added to a run's seed, so that evaluation meets no training episode
+
+
+def evaluate(
+    policy: FinalPolicy,
+    task: TaskSpec | str,
+    episodes: int = 200,
+    noise: float | None = None,
+    seed: int = 0,
+    threads: int = 1,
+    envs: int | None = None,
+) -> dict[str, Any]:
+    """Each environment plays a fixed number of episodes, so that short ones are not favoured."""
+    if episodes < 1 or seed < 0:
+        raise GpilError(f"evaluation needs at least one episode and a seed from 0; got {episodes} and {seed}")
+    layout = policy.policy.spec.layout
+    task = (resolve_task(task) if isinstance(task, str) else task).observing(layout)
+    task = task if noise is None else replace(task, noise=noise)
+    count = min(episodes, envs or most_copies(task, task.eval_envs))
+    quota, played = (episodes + np.arange(count)) // count, []
+    with closing(make_env(task, count, threads=threads)) as env:
+        simulator = Simulator(env, layout, EVALUATION_SEEDS + seed)
+        monitor = simulator.monitor
+        while quota.any():
+            simulator.collect(policy.act, 1)
+            check_time_limit(task, monitor.lengths.max())
+            while monitor.episodes:
+                index, *outcome = monitor.episodes.popleft()
+                if quota[int(index)]:
+                    quota[int(index)] -= 1
+                    played.append(outcome)
+    success, total, _ = np.mean(played, axis=0).tolist()
+    return {
+        "task": task.name,
+        "success_rate": success if monitor.has_flag else None,
+        "mean_return": total,
+        "eval_episodes": len(played),
+    }
+
+
+def evaluate_run(
+    folder: Path,
+    episodes: int | None = None,
+    noise: float | None = None,
+    seed: int | None = None,
+    threads: int = 0,
+    task: TaskSpec | None = None,
+) -> dict[str, Any]:
+    config = read_json(folder / CONFIG)
+    options = config["noise"], config.get("env_kwargs"), config.get("max_episode_steps")
+    task = task or resolve_task(config["task"], *options)
+    return evaluate(
+        load_policy(folder),
+        task,
+        config["recipe"]["eval_episodes"] if episodes is None else episodes,
+        noise,
+        config["seed"] if seed is None else seed,
+        threads or available_cores(),
+        config["recipe"].get("eval_envs") or task.eval_envs,
+    )

@@ -1,0 +1,127 @@
+"""Check a request to train, and settle everything that it leaves open, before any work is done."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpil_data import GpilError, build_dataset, dataset_info
+from gpil_data.build import standard_id
+from gpil_data.layout import Layout
+from gpil_data.store import DatasetInfo, exists
+from gpil_data.tasks.resolve import resolve_task
+from gpil_data.tasks.spec import TaskSpec
+from gpil_rl.config import Recipe, TrainConfig
+from gpil_rl.envs.checks import probe
+from gpil_rl.envs.make import most_copies
+from gpil_rl.presets import METHODS, Table, changed, parse_kwargs, resolve
+
+EPISODES_PER_COPY = 5  # that a budget must have room for, so that the learner sees how episodes end
+FEWEST_EPISODES = 100  # in a default budget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    config: TrainConfig
+    task: TaskSpec
+    recipe: Recipe
+    fitted: Table  # the settings in `recipe` that were chosen to suit the simulator
+    dataset: DatasetInfo
+    success_signal: bool
+
+    @property
+    def signals(self) -> list[str]:
+        """What the learner has."""
+        family, given = METHODS[self.config.method]
+        return ["states", *given, *(["success"] if self.success_signal and family != "bc" else [])]
+
+    def identity(self) -> dict[str, Any]:
+        """What tells this run from others. Both config.json and result.json start with it."""
+        config, levels = self.config, self.task.levels
+        return {
+            "task": self.task.name,
+            "method": config.method,
+            "ablation": list(config.ablation),
+            "set": list(config.set),
+            "coverage": self.dataset.details.get("split", {}).get("coverage") if levels else None,
+            "noise": levels.get("noise") if config.noise is None else config.noise,
+            "env_kwargs": self.task.env_kwargs,
+            "max_episode_steps": config.max_episode_steps,
+            "seed": config.seed,
+            "dataset_id": self.dataset.id,
+            "success_signal": self.success_signal,
+            "signals": self.signals,
+        }
+
+
+def dataset_id_of(config: TrainConfig, task: TaskSpec) -> str:
+    """The dataset that a run reads. A standard one is built here if it is missing."""
+    task.check_level(config.coverage, config.noise)
+    if config.dataset is not None:
+        if config.coverage is not None:
+            raise GpilError("--coverage chooses a standard dataset, so it cannot go with --dataset")
+        return config.dataset
+    if task.demo_episodes is None:
+        task.registration()  # which refuses a misspelt name
+        raise GpilError(f"{task.name} has no built-in expert, so name your demos with --dataset")
+    dataset_id = standard_id(task, config.coverage)
+    if not exists(dataset_id):
+        try:
+            build_dataset(
+                task.name, coverage=config.coverage, env_kwargs=task.env_kwargs, threads=config.threads or 0
+            )
+        except (GpilError, OSError):
+            if not exists(dataset_id):  # or else a run beside this one has just built it
+                raise
+    return dataset_id
+
+
+def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizon: int) -> Table:
+    """A budget and numbers of copies that suit a simulator's memory, speed and episodes.
+
+    What the user has set stays. Rounds keep their size, so fewer copies take longer rollouts.
+    """
+    given = {change.partition("=")[0].strip() for change in config.set}
+    steps = recipe.steps if config.steps or "steps" in given else max(recipe.steps, FEWEST_EPISODES * horizon)
+    most = max(1, steps // (EPISODES_PER_COPY * horizon))
+    ppo, envs = recipe.ppo, most_copies(task, min(most, recipe.ppo.envs))
+    chosen = {
+        "steps": steps,
+        "eval_envs": most_copies(task, task.eval_envs),
+        "off_policy.envs": most_copies(task, min(most, recipe.off_policy.envs)),
+    }
+    if "ppo.envs" not in given:
+        chosen |= {"ppo.envs": envs, "ppo.rollout_steps": ppo.envs * ppo.rollout_steps // envs}
+    return {name: value for name, value in chosen.items() if name not in given}
+
+
+def make_plan(config: TrainConfig) -> Plan:
+    task = resolve_task(config.task, config.noise, parse_kwargs(config.env_kwargs), config.max_episode_steps)
+    recipe = resolve(task.name, config.method, config.ablation, config.set)
+    recipe = replace(recipe, steps=config.steps or recipe.steps)
+    family, given = METHODS[config.method]
+    needs_signal = "goal_structure" in given
+    if needs_signal and config.success_signal is False:
+        raise GpilError(f"{config.method} is rewarded by the true goal test, so it needs the success signal")
+    if config.archive and family == "bc":
+        raise GpilError("bc takes no steps in the simulator, so it has no rollouts to archive")
+    dataset = dataset_info(dataset_id_of(config, task))
+    if "actions" in given and dataset.action_space is None:
+        raise GpilError(f"{config.method} needs the expert's actions, and {dataset.id} holds none")
+
+    task, signal, fitted = task.observing(Layout.of(dataset.observation_space)), task.default_signal, Table()
+    if task.needs_trial:
+        found = probe(task, dataset)
+        if config.success_signal and not (found.has_flag or needs_signal):
+            raise GpilError(
+                f"--success-signal needs info['is_success'] or info['success'], and {task.name} gave "
+                "neither in a whole episode; set the flag on failures too"
+            )
+        signal, fitted = found.has_flag, fit_to_simulator(config, task, recipe, found.horizon)
+    signal = needs_signal or bool(signal if config.success_signal is None else config.success_signal)
+    return Plan(
+        config=config,
+        task=task,
+        recipe=changed(recipe, fitted),
+        fitted=fitted,
+        dataset=dataset,
+        success_signal=signal,
+    )
