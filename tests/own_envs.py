@@ -64,6 +64,19 @@ class Walk(gym.Env):
         return self.show(), -1.0, terminated, truncated, info if silent else {**info, self.flag: self.x == 3}
 
 
+class Drawn(Walk):
+    """Its picture grows brighter with every place."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((8, 16, 3), 50 * self.x, np.uint8)
+
+
 def walks(num_envs, mode, max_episode_steps=5, **options):
     def make():
         return gym.wrappers.TimeLimit(Walk(**options), max_episode_steps)

@@ -4,12 +4,14 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import psutil
 from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import batch_space
 
 from gpil_data.episodes import leaves
 from gpil_data.errors import GpilError, blamed
@@ -41,13 +43,14 @@ def resident_bytes() -> int:
 
 def openings(env: VectorEnv, seed: int, episodes: int, seconds: list[float]) -> list[bytes]:
     """What the first steps of some episodes show, under the same actions. It adds their times to a list."""
-    env.action_space.seed(0)
-    action, seen = env.action_space.sample(), []
+    space = batch_space(env.single_action_space, 1)
+    space.seed(0)
+    action, seen = space.sample(), []
     for episode in range(episodes):
         shown = contents(env.reset(seed=None if episode else seed)[0])
         for _ in range(STEPS):
             began = time.perf_counter()
-            obs, _, terminated, truncated, _ = env.step(action.copy())
+            obs, _, terminated, truncated, _ = env.step(deepcopy(action))
             seconds.append(time.perf_counter() - began)
             shown += contents(obs)
             if terminated.any() or truncated.any():

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
 from gpil_data.layout import Layout
-from gpil_data.tasks import make_task
 from gpil_data.tasks.ant import OFFSET, expert_view
 from gpil_data.tasks.base import unbounded
 from gpil_models.data.rollouts import Rollout
@@ -17,6 +17,7 @@ from gpil_models.nets.encoders import VectorEncoder
 from gpil_rl.algorithms.policy import ACTOR, Policy, PolicySpec
 from gpil_rl.algorithms.ppo import Ppo
 from gpil_rl.config import PolicyConfig, PpoConfig
+from gpil_rl.envs.make import make_env
 from gpil_rl.envs.simulator import Simulator
 from gpil_rl.envs.spaces import Actions
 
@@ -61,14 +62,14 @@ def train_expert(task: str, out: Path, seed: int = 0) -> None:
     """Write the actor's weights to `out`, in the form that `gpil_data.tasks.trained` reads."""
     out.parent.mkdir(parents=True, exist_ok=True)  # now, so that a bad path costs no training
     torch.manual_seed(seed)
-    schedule, probe = SCHEDULES[task], make_task(task)
+    schedule, probe = SCHEDULES[task], make_env(task, 1)
     seen = Layout.of(unbounded(schedule.view(probe.reset(seed=seed)[0]).size))
     policy = Policy(PolicySpec(seen, Actions.of(probe.single_action_space), schedule.policy))
     ppo = Ppo(policy, schedule.ppo, PPO.envs, np.random.default_rng(seed))
-    options = {"end_on_success": True, "threads": torch.get_num_threads(), "autoreset_mode": "SameStep"}
     with tqdm(total=sum(schedule.steps), unit="step", unit_scale=True, mininterval=5) as bar:
         for reduced, steps in zip((True, False), schedule.steps, strict=True):
-            env = make_task(task, PPO.envs, reduced=reduced, **options)
+            env: Any = make_env(task, PPO.envs, reduced=reduced, threads=torch.get_num_threads())
+            env.end_on_success = True
             simulator = Simulator(env, Layout.of(env.single_observation_space), seed)
             while simulator.steps < steps:
                 improve(ppo, simulator, schedule, progress=min(1.0, bar.n / bar.total))
