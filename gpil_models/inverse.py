@@ -34,7 +34,7 @@ class InverseDynamics(nn.Module):
     def __init__(self, layout: Layout, outputs: int, hidden: tuple[int, ...], linear: bool = False) -> None:
         super().__init__()
         self.encoder = Encoder(layout, "floored")
-        self.change = Standardiser(layout.size, floor=0.1) if layout.is_vector else Encoder(layout, "raw")
+        self.change = Standardiser(layout.size, floored=True) if layout.is_vector else Encoder(layout, "raw")
         self.network = MemberMlp(1, [2 * self.encoder.size, *hidden, outputs], "relu")
         self.linear = nn.Parameter(torch.zeros(2 * self.encoder.size, outputs)) if linear else None
 

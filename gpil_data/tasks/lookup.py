@@ -1,9 +1,11 @@
 """Find a Gymnasium id's registration, importing the package that makes it."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -55,3 +57,29 @@ def prepared(spec: EnvSpec) -> EnvSpec:
     if stock or "gymnasium_robotics" in sys.modules:
         register_robotics()
     return spec
+
+
+class Foreign(gym.Env):
+    """Stands for an environment that Gymnasium's wrappers cannot hold, such as robosuite's Gym wrapper."""
+
+    def __init__(self, inner: Any) -> None:
+        self.inner, self.observation_space, self.action_space = (
+            inner,
+            inner.observation_space,
+            inner.action_space,
+        )
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self.inner.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        return self.inner.step(action)
+
+    def close(self) -> None:
+        self.inner.close()
+
+
+def create(creator: Callable[..., Any], **kwargs: Any) -> gym.Env:
+    env = creator(**kwargs)
+    odd = isinstance(env, gym.Env) and (env.metadata is None or not isinstance(env.unwrapped, gym.Env))
+    return Foreign(env) if odd else env

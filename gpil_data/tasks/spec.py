@@ -15,7 +15,7 @@ from gpil_data.episodes import Episode
 from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
 from gpil_data.tasks.base import with_columns
-from gpil_data.tasks.lookup import find_env_spec, prepared
+from gpil_data.tasks.lookup import create, find_env_spec, prepared
 from gpil_data.tasks.recording import DemoStyle
 
 
@@ -72,7 +72,7 @@ class TaskSpec:
         creator: Any = (
             load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
         )
-        return gym.make(replace(spec, entry_point=partial(with_metadata, creator)), **kwargs)
+        return gym.make(replace(spec, entry_point=partial(create, creator)), **kwargs)
 
     def make_batch(self, count: int, success_signal: bool, reduced: bool, threads: int) -> VectorEnv:
         """A native vector environment, on up to `threads` cores and with `reduced` physics if it has them."""
@@ -148,11 +148,3 @@ class TaskSpec:
     ) -> tuple[Iterator[Episode], gym.Space, gym.Space]:
         """Successful episodes of its expert, of which `count` will be read, and the two spaces."""
         raise NotImplementedError
-
-
-def with_metadata(creator: Callable[..., gym.Env], **kwargs: Any) -> gym.Env:
-    """robosuite's Gym wrapper has None for its metadata, which Gymnasium's wrappers cannot read."""
-    env = creator(**kwargs)
-    if getattr(env, "metadata", {}) is None:
-        env.metadata = {"render_modes": []}
-    return env

@@ -1,7 +1,7 @@
 """Batches of demonstration states, with the steps that each has left to its goal."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
@@ -13,7 +13,8 @@ from torch import Tensor
 from gpil_data import Demos, load_demos
 from gpil_data.layout import Layout
 from gpil_models.config import DemoConfig
-from gpil_models.goals import GoalRule, infer_goal
+from gpil_models.goals.inference import infer_goal
+from gpil_models.goals.rule import GoalRule, StoredRule
 
 Batch = dict[str, Tensor]
 POOL_BYTES = 2**27  # how much of a dataset on disk is shuffled in memory at a time
@@ -24,7 +25,7 @@ class DemoProfile:
     """What a model must know of the demos to be built."""
 
     layout: Layout
-    goal: GoalRule | None
+    goal: StoredRule
     mean_length: float
     longest: int
 
@@ -47,21 +48,48 @@ def tensors(arrays: dict[str, np.ndarray]) -> Batch:
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
+def steps_to_arrival(demos: Demos, goal: GoalRule) -> np.ndarray:
+    """`[E]`: the first step of each demo that passes the test, or else its last."""
+    ends = np.cumsum(demos.lengths + 1)
+    arrived = goal.reached(demos.rows) | (demos.steps_left == 0)
+    return np.array([each[1:].argmax() + 1 for each in np.split(arrived, ends[:-1])])
+
+
+def shortened(demos: Demos, lengths: np.ndarray) -> Demos:
+    """The first `lengths` steps of each demo."""
+    if np.array_equal(lengths, demos.lengths):
+        return demos
+    left = demos.steps_left - np.repeat(demos.lengths - lengths, demos.lengths + 1)
+    actions = None if demos.actions is None else demos.actions[left[demos.starts] > 0]
+    return replace(demos, rows=demos.rows[left >= 0], lengths=lengths, actions=actions)
+
+
 class DemoDataModule(pl.LightningDataModule):
     """Serves `obs` `[B, D]` and `steps_left` `[B]`, with whole episodes held out for validation.
 
-    Under DDP the processes share out each batch, so an epoch still shows every state once.
+    Where a goal test is found, each demo is cut at the first state that passes it. Under DDP the processes
+    share out each batch, so an epoch still shows every state once.
+
+    Args:
+        goal: a test to use in place of the inferred one.
     """
 
-    def __init__(self, dataset: str | Demos, config: DemoConfig | None = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        dataset: str | Demos,
+        config: DemoConfig | None = None,
+        seed: int = 0,
+        goal: GoalRule | None = None,
+    ) -> None:
         super().__init__()
         self.config = config = config or DemoConfig()
         self.seed = seed
         demos = load_demos(dataset) if isinstance(dataset, str) else dataset.without_actions()
-        self.demos = demos = demos.with_entities() if config.entities else demos
-        lengths = demos.lengths
+        demos = demos.with_entities() if config.entities else demos
         searchable = config.infer_goal and demos.layout.is_vector and isinstance(demos.rows, np.ndarray)
-        goal = infer_goal(demos.rows, lengths) if searchable else None
+        if searchable and (goal := goal or infer_goal(demos.rows, demos.lengths)):
+            demos = shortened(demos, steps_to_arrival(demos, goal))
+        self.demos, lengths = demos, demos.lengths
         self.profile = DemoProfile(demos.layout, goal, float(lengths.mean()), int(lengths.max()))
 
         episodes = np.random.default_rng(seed).permutation(len(lengths))

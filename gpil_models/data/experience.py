@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpil_models.data.rollouts import Rollout
-from gpil_models.goals import GoalRule
+from gpil_models.goals.rule import GoalRule
 
 MOST_BYTES = 2**30
 REDRAWS = 5
@@ -86,14 +86,13 @@ class Experience:
         span = np.minimum(lookahead, to_end)
         window = (index[:, None] + np.minimum(np.arange(lookahead + 1), span[:, None])) % self.capacity
         obs, later, at_goal = self.rows[index], self.rows[window[:, -1]], self.at_goal[window]
-        if goal and goal.desired is not None:
+        if goal and goal.paired:
             chosen = np.flatnonzero(rng.random(len(index)) < hindsight)
             own = (index[chosen] + rng.integers(to_end[chosen] + 1)) % self.capacity
             source = np.where(rng.random(len(own)) < stitching, self.sample(len(own), rng), own)
-            targets = self.rows[source, goal.achieved_columns]
-            obs[chosen, goal.desired_columns] = later[chosen, goal.desired_columns] = targets
-            gaps = self.rows[window[chosen], goal.achieved_columns] - targets[:, None]
-            at_goal[chosen] = np.einsum("btw,btw->bt", gaps, gaps) <= goal.radius**2
+            obs[chosen], later[chosen] = (goal.aimed_at(x[chosen], self.rows[source]) for x in (obs, later))
+            achieved = np.stack([self.rows[:, column][window[chosen]] for column in goal.achieved], axis=2)
+            at_goal[chosen] = goal.reached_later(obs[chosen], achieved)
         arrives = np.asarray(at_goal.any(axis=1))
         # An episode's last state has no successor, so it is taken to stay where it is.
         steps = np.where(arrives, at_goal.argmax(axis=1), np.maximum(span, 1)).astype(np.float32)

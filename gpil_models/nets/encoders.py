@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gpil_data.layout import Layout, Part
-from gpil_models.goals import GoalRule
+from gpil_models.goals.rule import GoalRule
 from gpil_models.nets.mlp import MemberLinear, Standardiser, initialise_orthogonally
 from gpil_models.nets.precision import mixed_precision
 
@@ -20,7 +20,7 @@ class VectorEncoder(nn.Module):
         super().__init__()
         self.goal, self.scaling, self.scaled = goal, scaling, size - plain
         self.size = size + (goal.width + 2 if goal else 0)
-        self.standardiser = Standardiser(self.size - plain, floor=0.1 if scaling == "floored" else 0.0)
+        self.standardiser = Standardiser(self.size - plain, floored=scaling == "floored")
 
     def widen(self, rows: Tensor) -> Tensor:
         if self.goal is None:

@@ -19,6 +19,7 @@ def tanh(x: Tensor) -> Tensor:
     return (2 * (2 * x.float()).sigmoid() - 1).to(x.dtype)
 
 
+RESOLUTION = 2e-6  # of a column's size: several times the rounding of float32
 WORTH_AUTOCAST = 2**23  # multiplications per pass
 ACTIVATIONS = {"tanh": tanh, "relu": torch.relu, "silu": nn.functional.silu}
 
@@ -85,8 +86,8 @@ def initialise_orthogonally(network: nn.Module) -> None:
 class Standardiser(nn.Module):
     """Centres and scales columns by the statistics of all that `update` has seen, and clips to ±10.
 
-    No column is scaled up by more than the median column over `floor`, so that one which barely
-    moves in the demos does not swamp the rest when the learner moves it.
+    The usual floor of 1e-4 on a column's spread depends on its units. With `floored`, the floor is instead
+    what float32 can resolve of that column, so no output depends on any column's units.
     """
 
     mean: Tensor
@@ -94,9 +95,9 @@ class Standardiser(nn.Module):
     std: Tensor
     count: Tensor
 
-    def __init__(self, size: int, floor: float = 0.0) -> None:
+    def __init__(self, size: int, floored: bool = False) -> None:
         super().__init__()
-        self.floor = floor
+        self.floored = floored
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.zeros(size))
         self.register_buffer("std", torch.ones(size))
@@ -110,9 +111,8 @@ class Standardiser(nn.Module):
         shift = mean - self.mean
         self.variance.lerp_((x - mean).square().mean(dim=0), share).add_(share * (1 - share) * shift**2)
         self.mean += share * shift
-        std = (self.variance + 1e-8).sqrt()
-        moving = std[self.variance > 1e-8]
-        self.std.copy_(std.clamp(min=self.floor * moving.median()) if len(moving) else std.fill_(1))
+        floor = (RESOLUTION * self.mean).square() + 1e-30 if self.floored else 1e-8
+        self.std.copy_((self.variance + floor).sqrt() if self.variance.any() else torch.ones_like(self.std))
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) / self.std).clamp(-10, 10)

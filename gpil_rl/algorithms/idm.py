@@ -16,16 +16,30 @@ from gpil_models.inverse import InverseDynamics
 from gpil_models.nets.optim import adam, gradient_step
 from gpil_rl.algorithms.policy import Policy
 from gpil_rl.config import CloningConfig
+from gpil_rl.envs.simulator import Simulator
 from gpil_rl.envs.spaces import Actions
 
+PROBES, PROBE_STEPS = 6, 10
 
-def explorer(actions: Actions, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
-    """Random actions that are held for a while and differ widely in size, since an expert's may be small."""
+
+def unbounded(actions: Actions) -> np.ndarray:
+    return np.subtract(actions.high, actions.low) > 2.001 * actions.centre_and_reach()[1]
+
+
+def explorer(
+    actions: Actions, count: int, rng: np.random.Generator, stretch: float = 1.0
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Random actions that are held for a while and differ widely in size, since an expert's may be small.
+
+    `stretch` widens the dimensions that have no bounds.
+    """
     held = actions.random(count, rng)
     if actions.discrete:
         return lambda rows: actions.random(count, rng)
     centre, _ = actions.centre_and_reach()
-    size = np.exp(rng.uniform(np.log(0.01), np.log(2), held.shape)).clip(max=1)
+    size = np.exp(rng.uniform(np.log(0.01), np.log(2), held.shape)).clip(max=1) * np.where(
+        unbounded(actions), stretch, 1
+    )
 
     def act(rows: np.ndarray) -> np.ndarray:
         redrawn = rng.random(held.shape) < np.linspace(0.2, 1, count)[:, None]
@@ -38,7 +52,7 @@ def explorer(actions: Actions, count: int, rng: np.random.Generator) -> Callable
 class InverseDynamicsLearner:
     """An inverse model, its recent training data, and the demos that it labels."""
 
-    STATE = ("model", "optimizer", "replay")
+    STATE = ("model", "optimizer", "replay", "reach")
 
     def __init__(self, policy: Policy, demos: Demos, config: CloningConfig, rng: np.random.Generator) -> None:
         self.policy, self.demos, self.config, self.rng = policy, demos, config, rng
@@ -48,6 +62,38 @@ class InverseDynamicsLearner:
         self.model.to(self.centre.device)
         self.optimizer = adam(self.model, config.lr)
         self.replay = ReplayBuffer(config.buffer)
+
+    def explore(self, simulator: Simulator, steps: int) -> Rollout:
+        """About `steps` random steps in each environment."""
+        before, stretch = simulator.steps, 1.0
+        if unbounded(self.actions).any() and steps > 2 * PROBES * PROBE_STEPS:
+            stretch = self._stretch(simulator)
+            factors = self.policy.tensor(np.where(unbounded(self.actions), stretch, 1)).float()
+            self.reach *= factors
+            self.policy.scale *= factors
+        steps -= (simulator.steps - before) // simulator.count
+        return simulator.collect(explorer(self.actions, simulator.count, self.rng, stretch), steps)
+
+    def _stretch(self, simulator: Simulator) -> float:
+        """How large unbounded actions must be to change the state about as fast as the demos do."""
+        at = np.sort(self.rng.choice(self.demos.starts, 1024))
+        wanted = np.subtract(self.demos.rows[at + 1], self.demos.rows[at], dtype=np.float64).std(axis=0)
+        tried, stretch = {}, 1.0
+        for _ in range(PROBES):
+            rollout = simulator.collect(
+                explorer(self.actions, simulator.count, self.rng, stretch), PROBE_STEPS
+            )
+            rows, _, next_rows = rollout.transitions()
+            speed = np.median(
+                np.subtract(next_rows, rows, dtype=np.float64).std(axis=0)[wanted > 0] / wanted[wanted > 0]
+            )
+            if any(0.67 < speed / max(other, 1e-30) < 1.5 for other in tried.values()):
+                break  # the size has stopped mattering, as when the simulator clips its actions
+            tried[stretch] = speed
+            if 0.3 < speed < 3:
+                break
+            stretch /= np.clip(speed, 0.1, 10)
+        return float([*tried][-1])
 
     def fit(self, rollout: Rollout, updates: int, peak: float | None = None) -> None:
         """With `peak`, the learning rate falls to 0 from that share of the setting."""

@@ -12,7 +12,7 @@ from gpil_models.data.rollouts import Rollout, Shortcuts
 from gpil_models.nets.optim import adam
 from gpil_rl.algorithms.bc import clone_epoch, set_action_scale
 from gpil_rl.algorithms.collector import Collector
-from gpil_rl.algorithms.idm import InverseDynamicsLearner, explorer
+from gpil_rl.algorithms.idm import InverseDynamicsLearner
 from gpil_rl.algorithms.policy import Policy, PolicySpec
 from gpil_rl.algorithms.ppo import Imitation, Ppo
 from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig, Recipe
@@ -112,7 +112,7 @@ class Learner:
         steps = max(
             1, min(cloning.explore_steps // simulator.count, self.simulator.steps_left(self.steps) // 2)
         )
-        rollout = simulator.collect(explorer(simulator.actions, simulator.count, self.rng), steps)
+        rollout = self.inverse_dynamics.explore(simulator, steps)
         self.inverse_dynamics.fit(rollout, cloning.first_updates, peak=1.0)
         rows, actions = self.inverse_dynamics.sample(min(65_536, 2**24 // policy.spec.layout.size))
         set_action_scale(policy, actions)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from gpil_data.layout import Layout, Observations
-from gpil_models.goals import GoalRule
+from gpil_models.goals.rule import StoredRule
 from gpil_models.nets.encoders import Encoder
 from gpil_models.nets.mlp import MemberMlp, initialise_orthogonally
 from gpil_models.rewards.saving import load_tensors, save_tensors
@@ -29,7 +29,7 @@ class PolicySpec:
     layout: Layout
     actions: Actions
     config: PolicyConfig
-    goal: GoalRule | None = None
+    goal: StoredRule = None
     squashed: bool = False  # whether outputs pass through tanh, as in SAC and DDPG
 
 

@@ -1,18 +1,18 @@
-"""Goal tests that are inferred from demos, and the labels that the learner's own episodes get."""
+"""The labels that the learner's own episodes get."""
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
-from gpil_data import Demos, build_dataset, load_demos
+from gpil_data import Demos
 from gpil_data.layout import Layout
 from gpil_models import DemoDataModule, OnlineConfig, ProximityConfig, ProximityEnsemble, RolloutDataModule
 from gpil_models.data.experience import Experience
 from gpil_models.data.rollouts import Rollout
-from gpil_models.goals import GoalRule, infer_goal
+from gpil_models.goals.rule import GoalRule, Term
 
-ON_A_LINE = GoalRule(achieved=0, width=1, desired=1, radius=0.1)
+ON_A_LINE = GoalRule((Term(achieved=0, desired=1),), radius=0.1)
 
 
 def walk(positions, goal, success=None, ends=True):
@@ -44,27 +44,6 @@ def line_demos():
     rows = np.concatenate([[[goal - left, goal] for left in (3, 2, 1, 0)] for goal in range(20)])
     layout = Layout.of(gym.spaces.Box(-99, 99, (2,)))
     return DemoDataModule(Demos(layout=layout, rows=rows.astype(np.float32), lengths=np.full(20, 3)))
-
-
-@pytest.mark.parametrize(
-    ("task", "columns", "radius"),
-    [
-        ("navigation", (0, 2, 2), 0),
-        ("maze2d", (0, 2, 4), 0.1),
-        ("fetch-pick", (3, 3, 13), 0.05),
-        ("ant-reach", (130, 2, None), 0.5),
-    ],
-)
-def test_the_goal_test_is_found_from_the_demos_alone(task, columns, radius):
-    demos = load_demos(build_dataset(task, episodes=30).id).with_entities()
-    rule = infer_goal(demos.rows, demos.lengths)
-    assert (rule.achieved, rule.width, rule.desired) == columns
-    assert rule.radius == pytest.approx(radius, rel=0.1, abs=1e-5)
-
-
-def test_demos_that_idle_at_their_goal_give_no_test():
-    rows = np.array([[goal - left, goal] for goal in range(20) for left in (3, 2, 0, 0, 0, 0)], np.float32)
-    assert infer_goal(rows, np.full(20, 5)) is None
 
 
 def test_steps_count_to_the_goal_or_to_the_end_of_the_lookahead():

@@ -9,7 +9,7 @@ import toy
 
 from gpil_data import Episode, GpilError, build_dataset, load_demos
 from gpil_models.data.experience import Experience
-from gpil_models.goals import infer_goal
+from gpil_models.goals.inference import infer_goal
 from gpil_rl import TrainConfig, train
 from gpil_rl.envs.make import make_env
 from gpil_rl.envs.simulator import Simulator

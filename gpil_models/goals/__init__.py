@@ -1,0 +1,1 @@
+"""The goal test that the demos imply."""
