@@ -123,7 +123,8 @@ def exact_test(demos: Evidence) -> GoalRule | None:
 def sharpest(terms: list[Term], demos: Evidence) -> list[Term]:
     """A beam search for a few terms whose test all last states pass, and the fewest earlier ones.
 
-    Among equals it takes more fixed columns, which can all be relabelled, but fewer zeros.
+    Among equals it takes more fixed columns, which can all be relabelled, but fewer zeros, and then the
+    terms that come first.
     """
     offset, others = GoalRule(tuple(terms)).offset, np.concatenate([demos.before_last, demos.earlier[::3]])
     last, earlier = np.square(offset(demos.last)), np.square(offset(others))
@@ -136,7 +137,7 @@ def sharpest(terms: list[Term], demos: Evidence) -> list[Term]:
             for at, passing in enumerate((before <= limits).sum(axis=0).tolist()):
                 if not shares_a_column(terms[at], taken):
                     preferred = width if terms[at].desired is None else -width
-                    ranks[tuple(sorted((*chosen, at)))] = passing, preferred, limits[at]
+                    ranks[tuple(sorted((*chosen, at)))] = passing, preferred, sum(chosen) + at
         beam = sorted((chosen for chosen in ranks if len(chosen) == width), key=ranks.__getitem__)[:BEAM]
     return [terms[at] for at in min(ranks, key=ranks.__getitem__)]
 
@@ -144,10 +145,14 @@ def sharpest(terms: list[Term], demos: Evidence) -> list[Term]:
 def paired_test(demos: Evidence) -> GoalRule | None:
     """Each fixed column against a moving one that ends near it, if they share their units."""
     pairs = plain_terms(demos, demos.fixed.tolist())
-    closed = [end for term, start, end in pairs if end < CONVERGED * start and term.desired in demos.goals]
+    closed = [
+        max(2 * end, start / 10)
+        for term, start, end in pairs
+        if end < CONVERGED * start and term.desired in demos.goals
+    ]
     terms: list[Term] = []
     for term, _, end in pairs:
-        if closed and end <= 2 * closed[0] and not shares_a_column(term, terms):
+        if closed and end <= closed[0] and not shares_a_column(term, terms):
             terms.append(term)
     if not terms or {term.desired for term in predicted_terms(demos)} - {term.desired for term in terms}:
         return None

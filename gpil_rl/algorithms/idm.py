@@ -75,25 +75,24 @@ class InverseDynamicsLearner:
         return simulator.collect(explorer(self.actions, simulator.count, self.rng, stretch), steps)
 
     def _stretch(self, simulator: Simulator) -> float:
-        """How large unbounded actions must be to change the state about as fast as the demos do."""
+        """The smallest power of ten at which unbounded actions change the state about as fast as the demos do.
+
+        It is 1 if the probes find no such edge.
+        """
         at = np.sort(self.rng.choice(self.demos.starts, 1024))
-        wanted = np.subtract(self.demos.rows[at + 1], self.demos.rows[at], dtype=np.float64).std(axis=0)
-        tried, stretch = {}, 1.0
-        for _ in range(PROBES):
-            rollout = simulator.collect(
-                explorer(self.actions, simulator.count, self.rng, stretch), PROBE_STEPS
-            )
-            rows, _, next_rows = rollout.transitions()
-            speed = np.median(
-                np.subtract(next_rows, rows, dtype=np.float64).std(axis=0)[wanted > 0] / wanted[wanted > 0]
-            )
-            if any(0.67 < speed / max(other, 1e-30) < 1.5 for other in tried.values()):
-                break  # the size has stopped mattering, as when the simulator clips its actions
-            tried[stretch] = speed
-            if 0.3 < speed < 3:
-                break
-            stretch /= np.clip(speed, 0.1, 10)
-        return float([*tried][-1])
+        wanted = np.subtract(self.demos.rows[at + 1], self.demos.rows[at], dtype=np.float32).std(axis=0)
+
+        def fast_enough(stretch: float) -> bool:
+            act = explorer(self.actions, simulator.count, self.rng, stretch)
+            rows, _, next_rows = simulator.collect(act, PROBE_STEPS).transitions()
+            speeds = np.subtract(next_rows, rows, dtype=np.float32).std(axis=0)
+            return bool(np.median(speeds[wanted > 0] / wanted[wanted > 0]) > 0.25)
+
+        at_one = fast_enough(1.0)
+        for power in range(1, PROBES):
+            if fast_enough(10.0 ** (-power if at_one else power)) != at_one:
+                return 10.0 ** (1 - power if at_one else power)
+        return 1.0
 
     def fit(self, rollout: Rollout, updates: int, peak: float | None = None) -> None:
         """With `peak`, the learning rate falls to 0 from that share of the setting."""

@@ -84,7 +84,7 @@ def test_labels_fall_from_the_doorstep_and_bootstrap_from_the_model():
 def test_shortcuts_are_the_moves_that_gain_proximity():
     demos = line_demos()
     model = ProximityEnsemble(demos.profile)
-    model.forward = lambda rows, rough: 0.6 * model.delta ** (rows[None, :, 1] - rows[None, :, 0]).abs()
+    model.forward = lambda rows, autocast: 0.6 * model.delta ** (rows[None, :, 1] - rows[None, :, 0]).abs()
     data = RolloutDataModule(None, demos, OnlineConfig(shortcuts=50))
     for steps in np.random.default_rng(0).choice([-1, 1], (40, 6)):
         data.experience.add(walk(steps.cumsum(), goal=4))

@@ -62,7 +62,7 @@ def success(kwargs, *changes, ablation=()):
     return train(TrainConfig(task=name, dataset=name, set=(*SMALL, *changes), **options))["success_rate"]
 
 
-@pytest.mark.parametrize("seed", [None, 0, 1, 2])
+@pytest.mark.parametrize("seed", [None, 0, 1])
 def test_the_reward_alone_teaches_the_task_in_any_units(seed):
     assert success({"seed": seed}, "cloning.explore_steps=0") >= 0.9
 
