@@ -152,7 +152,7 @@ def paired_test(demos: Evidence) -> GoalRule | None:
     ]
     terms: list[Term] = []
     for term, _, end in pairs:
-        if closed and end <= closed[0] and not shares_a_column(term, terms):
+        if closed and end <= max(closed) and not shares_a_column(term, terms):
             terms.append(term)
     if not terms or {term.desired for term in predicted_terms(demos)} - {term.desired for term in terms}:
         return None
@@ -188,7 +188,8 @@ def predicted_terms(demos: Evidence) -> list[Term]:
         gains = ((goal - goal.mean()) * last).mean(axis=0) / goal.var()
         shifts = (last - gains * goal).mean(axis=0)
         start, end = (rms(rows - gains * goal - shifts) for rows in (first, last))
-        for at in np.flatnonzero(end**2 < unexplained * last.var(axis=0)):
+        left = end**2 / np.maximum(last.var(axis=0), 1e-60) + (last.var(axis=0) == 0)
+        for at in np.flatnonzero(left < min(unexplained, 2 * left.min(initial=1) + 0.02)):
             term = Term(int(demos.moving[at]), desired, float(gains[at]), float(shifts[at]))
             found.append((end[at] / start[at], term))
     terms: list[Term] = []
