@@ -7,15 +7,26 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
 from gpil_data.errors import GpilError
+
+try:
+    from mujoco.batch import Batch
+except ModuleNotFoundError:
+    # Other simulators hold MuJoCo back. The tasks' classes still load there, and `read_model` refuses.
+    Batch = object
 
 UNSTABLE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC")]
 
 
 def read_model(package: str, path: str) -> mujoco.MjSpec:
     """A model file of an installed package, found without importing that package."""
+    if Batch is object:
+        # Upgrading in place from MuJoCo 3 to 4 deletes files that the new version has just written.
+        raise GpilError(
+            f"this task needs MuJoCo 3.17 or later, not {mujoco.__version__}: run `pip uninstall -y mujoco "
+            "&& pip install mujoco`, in an environment of its own if another simulator needs the old version"
+        )
     found = find_spec(package)
     assert found is not None and found.origin is not None
     return mujoco.MjSpec.from_file(str(Path(found.origin).parent / path))
