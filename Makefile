@@ -1,7 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+OLDEST := .venv-oldest
+# These need no built-in MuJoCo task, and between them use each library that has a floor.
+OLDEST_TESTS := tests/test_install.py $(wildcard tests/data/test_suites.py) tests/data/test_import_csv.py \
+	tests/data/test_import_video.py::test_lerobot tests/data/test_publish.py tests/rl/test_scoring.py
+
+.PHONY: install demo test test-oldest lint
 
 install: .venv/.installed
 
@@ -10,6 +15,10 @@ demo: install
 
 test: .venv/.developing
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+test-oldest: $(OLDEST)/.installed
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest -n auto --maxprocesses 4 --dist worksteal \
+		--disable-warnings $(OLDEST_TESTS)
 
 lint: .venv/.developing
 	$(BIN)/ruff check .
@@ -24,4 +33,9 @@ lint: .venv/.developing
 
 .venv/.developing: .venv/.installed
 	$(BIN)/pip install --quiet --requirement requirements.txt
+	touch $@
+
+$(OLDEST)/.installed: pyproject.toml requirements-oldest.txt
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet --no-compile --requirement requirements-oldest.txt --editable .
 	touch $@

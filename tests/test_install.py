@@ -7,15 +7,13 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
-import pytest
 import tiny
+import zarr
 from packaging.requirements import Requirement
 
-from gpil_data import TASKS, import_arrays
+from gpil_data import TASKS
 from gpil_data.loading import read_episodes
 from gpil_rl.cli import main
-
-pytestmark = pytest.mark.oldest
 
 ROOT = Path(__file__).parents[1]
 # Hides the batch module from a MuJoCo that has it.
@@ -28,7 +26,9 @@ def on_old_mujoco(program):
 
 def test_the_oldest_versions_that_are_tested_are_the_declared_floors():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [line for name in ("hf", "lerobot", "metaworld") for line in project["optional-dependencies"][name]]
+    extras = [
+        line for name in ("hf", "lerobot", "metaworld") for line in project["optional-dependencies"][name]
+    ]
     floors = {
         f"{needed.name}=={bound.version}"
         for needed in map(Requirement, project["dependencies"] + extras)
@@ -58,9 +58,11 @@ def test_on_an_old_mujoco_every_task_describes_itself_and_navigation_builds():
     assert run.stdout.split() == [str(len(TASKS)), "3"], run.stderr
 
 
-def test_pictures_are_stored_without_loss():
+def test_pictures_from_a_replay_buffer_are_stored_without_loss():
     pictures = np.random.default_rng(0).integers(256, size=(2, 4, 32, 32, 3), dtype=np.uint8)
-    import_arrays("lab/pictures-v0", pictures)
+    group = zarr.open_group("demos.zarr", mode="w")
+    group["data/img"], group["meta/episode_ends"] = np.concatenate(pictures), np.array([4, 8])
+    assert main(["data", "import", "demos.zarr", "--keys", "img", "--id", "lab/pictures-v0"]) == 0
     stored = [episode.observations for episode in read_episodes("lab/pictures-v0")]
     np.testing.assert_array_equal(stored, pictures)
 
@@ -71,6 +73,6 @@ def test_a_csv_file_becomes_a_policy_and_a_report():
     Path("demos.csv").write_text("\n".join(["episode,x,speed", *rows]))
     assert main(["data", "import", "demos.csv", "--id", "lab/car-v0"]) == 0
     assert main(tiny.command("MountainCar-v0", "lab/car-v0", "runs/car")) == 0
-    assert json.loads(Path("runs/car/result.json").read_text())["steps"] >= 360
+    assert json.loads(Path("runs/car/result.json").read_text())["env_steps"] >= 360
     assert main(["report", "runs", "--out", "report"]) == 0
     assert list(Path("report").glob("*.html"))
