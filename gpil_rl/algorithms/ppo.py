@@ -39,8 +39,8 @@ class Targets(NamedTuple):
     """What PPO knows of each sample before it starts on a rollout."""
 
     actions: Tensor  # unscaled: [B, A], or [B] indices. The rest are [B].
-    log_probs: Tensor  # under the policy at the start of the update
-    weights: Tensor  # how much likelier that policy finds the action than the policy that took it
+    log_probs: Tensor  # under the policy that took the action
+    ratios: Tensor  # at the start of the update: 1, unless an earlier policy took the action
     advantages: Tensor  # normalised
     values: Tensor
     returns: Tensor
@@ -51,8 +51,8 @@ def ppo_loss(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """The loss of one minibatch (Schulman et al., 2017), and its terms."""
     ratio = (actor.log_prob(old.actions) - old.log_probs).exp()
-    clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
-    surrogate = (old.weights * torch.minimum(ratio * old.advantages, clipped * old.advantages)).mean()
+    clipped = ratio.clamp(old.ratios * (1 - config.clip), old.ratios * (1 + config.clip))
+    surrogate = torch.minimum(ratio * old.advantages, clipped * old.advantages).mean()
 
     errors = (values - old.returns).square()
     if config.clip_values:
@@ -175,11 +175,12 @@ class Ppo:
         )
         advantage, old_values = (policy.tensor(column[valid]).float() for column in (estimates, values))
         actions = policy.unscaled(policy.tensor(rollout.actions[valid]))
-        log_probs = policy.distribution(policy.tensor(before[valid][:, :-1])).log_prob(actions)
+        current = policy.distribution(policy.tensor(before[valid][:, :-1])).log_prob(actions)
+        log_probs = current if acted is None else policy.tensor(acted)
         return self._inputs(policy.tensor(rollout.obs[valid])), Targets(
             actions=actions,
             log_probs=log_probs,
-            weights=torch.ones_like(log_probs) if acted is None else (log_probs - policy.tensor(acted)).exp(),
+            ratios=(current - log_probs).exp(),
             advantages=(advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-5),
             values=old_values,
             returns=advantage + old_values,

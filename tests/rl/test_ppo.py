@@ -46,12 +46,12 @@ def test_log_probabilities_are_those_of_a_gaussian():
 @pytest.mark.parametrize(("clip_values", "value_loss"), [(False, 0.5), (True, 0.82)])
 def test_the_loss_by_hand(clip_values, value_loss):
     actor = torch.distributions.Categorical(logits=torch.zeros(2, 2))
-    # Both ratios are 2. The advantage of 1 is clipped to 1.2, and that of -1 counts in full, at half weight.
+    # Both ratios are 2. The advantage of 1 is clipped to 1.2, and that of -1 to 0.8 of a start at 5.
     # The first value is right, but clipped to 0.2 it is 0.8 short. The second is 1 short either way.
-    columns = [0, 1], [math.log(0.25)] * 2, [1, 0.5], [1.0, -1], [0.0, 0], [1.0, 1]
+    columns = [0, 1], [math.log(0.25)] * 2, [1, 5.0], [1.0, -1], [0.0, 0], [1.0, 1]
     config = PpoConfig(clip_values=clip_values, entropy=0.3)
     loss, _ = ppo_loss(actor, torch.tensor([1.0, 0]), Targets(*map(torch.tensor, columns)), config)
-    assert loss.item() == pytest.approx(0.25 * value_loss - (1.2 - 1) / 2 - 0.3 * math.log(2), abs=1e-6)
+    assert loss.item() == pytest.approx(0.25 * value_loss - (1.2 - 4) / 2 - 0.3 * math.log(2), abs=1e-6)
 
 
 def test_a_users_hooks_see_every_layer_of_an_update():
