@@ -8,9 +8,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
 Activation = Literal["tanh", "relu", "silu"]
+Scaling = Literal["raw", "standard", "floored", "whitened"]
 # name: module:Class, of a `ProximityEnsemble`. A saved reward holds the name, and never a path to import.
 REWARDS = {
     "proximity": "gpil_models.rewards.proximity:ProximityEnsemble",
+    "support": "gpil_models.rewards.support:SupportEnsemble",
 }
 
 
@@ -28,8 +30,9 @@ class ProximityConfig:
     members: PositiveInt = 5
     hidden: tuple[PositiveInt, ...] = (128, 128, 128)
     activation: Activation = "relu"
-    scaling: Literal["raw", "standard", "floored"] = "floored"
-    """How vector inputs are scaled: not at all, by the demos' statistics, or by those with a floor."""
+    scaling: Scaling = "floored"
+    """How vector inputs are scaled: not at all, by the demos' statistics, by those whatever the units,
+    or also whitened."""
     labels: Literal["exponential", "linear", "ranked"] = "exponential"
     delta: Annotated[float, Field(gt=0, lt=1)] | None = None
     """δ of exponential labels. None takes exp(-1 / mean demo length)."""

@@ -1,4 +1,4 @@
-"""An inverse dynamics model: which action led from one state to the next."""
+"""Inverse dynamics models: which action led from one state to the next."""
 
 import torch
 from torch import Tensor, nn
@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from gpil_data.layout import Layout
 from gpil_models.nets.encoders import Encoder
 from gpil_models.nets.mlp import MemberMlp, Standardiser
+from gpil_models.nets.whitening import inverse_spread
 
 UNUSED = 0.03  # an input whose weights are shorter than this has next to no effect
 FEW = 32
@@ -66,3 +67,41 @@ class InverseDynamics(nn.Module):
         inputs = self.inputs(rows, next_rows)
         outputs = self.network(inputs, 0)
         return outputs if self.linear is None else outputs.addmm(inputs, self.linear)
+
+
+def lagged(previous: Tensor, rows: Tensor, next_rows: Tensor) -> Tensor:
+    """`[B, 3 D]`: states, their changes, and the changes before, since arms lag behind their commands."""
+    return torch.cat([rows, next_rows - rows, rows - previous], dim=1)
+
+
+class LaggedInverseDynamics(nn.Module):
+    """From `lagged` steps to actions in ±1: a sparse linear fit, and a perceptron that corrects it."""
+
+    mean: Tensor
+    gain: Tensor
+    linear: Tensor
+
+    def __init__(self, columns: int, outputs: int, hidden: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(3 * columns))
+        self.register_buffer("gain", torch.ones(3 * columns))
+        self.register_buffer("linear", torch.zeros(3 * columns + 1, outputs, dtype=torch.float64))
+        self.network = MemberMlp(1, [3 * columns + 1 + outputs, *hidden, outputs], "relu")
+
+    def start(self, demo_steps: Tensor, steps: Tensor, actions: Tensor) -> None:
+        """Scale the inputs by the demos and by random play, and fit the linear map to the latter."""
+        self.mean.copy_(demo_steps.mean(dim=0))
+        self.gain.copy_(inverse_spread(demo_steps, steps))
+        self.linear.copy_(sparse_regression(self.inputs(steps), actions))
+
+    def inputs(self, steps: Tensor) -> Tensor:
+        return nn.functional.pad(((steps - self.mean) * self.gain).clamp(-8, 8), (0, 1), value=1)
+
+    def forward(self, steps: Tensor) -> Tensor:
+        inputs = self.inputs(steps)
+        fitted = (inputs.double() @ self.linear).float()
+        return fitted + self.network(torch.cat([inputs, fitted], dim=1))[0]
+
+    def loss(self, steps: Tensor, actions: Tensor) -> Tensor:
+        inputs_used = self.network.layers[0].weight[0].norm(dim=1).sum()
+        return nn.functional.smooth_l1_loss(self(steps), actions, beta=0.05) + 3e-5 * inputs_used

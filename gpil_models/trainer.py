@@ -17,7 +17,6 @@ from tqdm import tqdm
 
 from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
-from gpil_models.data.demos import DemoDataModule
 from gpil_models.rewards.base import RewardModel, RoundDataModule
 from gpil_models.rewards.proximity import ProximityEnsemble
 
@@ -98,7 +97,12 @@ class Progress(pl.Callback):
 
 
 def pretrain(
-    model: ProximityEnsemble, data: DemoDataModule, epochs: int, updates: int, device: str, processes: int = 1
+    model: ProximityEnsemble,
+    data: pl.LightningDataModule,
+    epochs: int,
+    updates: int,
+    device: str,
+    processes: int = 1,
 ) -> dict[str, float]:
     """Fit for at least so many epochs and updates. Returns the last training and validation losses."""
     epochs = max(epochs, ceil(updates / len(data.train_dataloader())))

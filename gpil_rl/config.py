@@ -14,6 +14,7 @@ from gpil_models.config import (
     DiscriminatorConfig,
     OnlineConfig,
     ProximityConfig,
+    Scaling,
     Share,
     settings,
 )
@@ -24,8 +25,8 @@ class PolicyConfig:
     hidden: tuple[PositiveInt, ...] = (96, 96, 96)
     """Widths of the actor's hidden layers, and of the critic's."""
     activation: Activation = "relu"
-    scaling: Literal["raw", "standard", "floored"] = "floored"
-    """How vector inputs are scaled: not at all, by running statistics, or by those with a floor."""
+    scaling: Scaling = "floored"
+    """How vector inputs are scaled: as in `proximity.scaling`, but by running statistics."""
     head_gain: PositiveFloat = 0.01
     """Gain of the last layer's orthogonal initialisation, for continuous actions."""
     std: PositiveFloat = 0.5
@@ -86,6 +87,35 @@ class CloningConfig:
     """The cloning loss's first weight in PPO."""
     half_life: PositiveFloat = 20_000
     """The environment steps over which that weight halves."""
+
+
+@settings
+class Td3Config:
+    """The learner for slow simulators."""
+
+    envs: PositiveInt = 8
+    random_steps: PositiveInt = 2400
+    buffer: PositiveInt = 100_000
+    first_inverse_updates: PositiveInt = 300
+    """Gradient steps of the inverse model after the random steps."""
+    inverse_updates: NonNegativeInt = 30
+    """Its gradient steps in each later round."""
+    clone_updates: NonNegativeInt = 600
+    """Gradient steps of cloning before the first round."""
+    updates_per_step: PositiveFloat = 0.25
+    batch_size: PositiveInt = 64
+    """The learner's own samples in each update."""
+    demo_batch_size: PositiveInt = 64
+    lookahead: PositiveInt = 3
+    """The steps of each return."""
+    lr: PositiveFloat = 5e-4
+    critic_lr: PositiveFloat = 1e-3
+    target_rate: Share = 0.02
+    noise: NonNegativeFloat = 0.2
+    """Exploration noise, as a share of half the action range."""
+    clone_weight: NonNegativeFloat = 2.0
+    anchor_weight: NonNegativeFloat = 0.03
+    """The weight that holds the actor near the actions in its buffer."""
 
 
 @settings
@@ -159,6 +189,7 @@ class Recipe:
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PpoConfig = field(default_factory=PpoConfig)
     cloning: CloningConfig = field(default_factory=CloningConfig)
+    td3: Td3Config = field(default_factory=Td3Config)
     bc: BcConfig = field(default_factory=BcConfig)
     off_policy: OffPolicyConfig = field(default_factory=OffPolicyConfig)
 
@@ -166,6 +197,7 @@ class Recipe:
 # name: module:Class. A learner is a `RolloutSource` with a `policy` and a `from_recipe`, as `Learner` is.
 LEARNERS = {
     "ppo": "gpil_rl.algorithms.on_policy:Learner",
+    "td3": "gpil_rl.algorithms.td3_learner:Td3Learner",
 }
 MethodName = Literal["gpil-plus", "gpil", "bc", "bco", "gail", "gaifo", "gaifo-s", "sqil", "goal-gail"]
 

@@ -98,7 +98,8 @@ def resolve(task: str, method: str, ablation: Sequence[str] = (), changes: Seque
     for name in ablation:
         if name not in known:
             raise GpilError(f"{method} has no ablation {name!r}; it has {', '.join(known) or 'none'}")
-    tables = [*layers(method, task), *(known[name] for name in ablation), *map(parse_change, changes)]
+    asked = reduce(merged, [*(known[name] for name in ablation), *map(parse_change, changes)], Table())
+    tables = [*layers(method, task), presets()["learners"].get(str(asked.get("learner")), {}), asked]
     try:
         recipe = RECIPE.validate_python(reduce(merged, tables, Table()))
     except ValidationError as error:
@@ -107,6 +108,8 @@ def resolve(task: str, method: str, ablation: Sequence[str] = (), changes: Seque
         if name not in choices:
             raise GpilError(f"there is no {kind} {name!r}; choose from {', '.join(choices)}")
     family, given = METHODS[method]
+    if recipe.learner == "td3" and family != "proximity":
+        raise GpilError(f"td3 learns from a proximity reward, which {method} does not have")
     reads_actions = family in ("adversarial", "goal_gail") and recipe.discriminator.inputs == "state-action"
     if (recipe.expert_action_scale or reads_actions) and "actions" not in given:
         raise GpilError(f"{method} is not given the expert's actions, which these settings would read")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -58,3 +58,17 @@ class RolloutSource(Protocol):
 
     def learn(self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None) -> dict[str, float]:
         """Improve the policy on that rollout and its `[T, N]` rewards, and return metrics to log."""
+
+
+@runtime_checkable
+class ReplayingSource(RolloutSource, Protocol):
+    """A learner with a replay buffer, which supplies the reward's samples and scores its old steps again."""
+
+    def warm_up(self) -> None:
+        """Take the first steps, before the reward is pretrained."""
+
+    def reward_samples(self, count: int) -> dict[str, np.ndarray]:
+        """Demo states `obs` with their `steps_left`, and as many states `agent_obs` of its own."""
+
+    def rescore(self, score: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Take up the current proximity, a function from packed rows to `[B]`."""

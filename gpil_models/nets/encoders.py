@@ -1,16 +1,16 @@
 """Encoders turn packed rows `[B, D]` into features: `[B, F]`, or `[K, B, F]` if each member has its own."""
 
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gpil_data.layout import Layout, Part
+from gpil_models.config import Scaling
 from gpil_models.goals.rule import GoalRule
 from gpil_models.nets.mlp import MemberLinear, Standardiser, initialise_orthogonally
 from gpil_models.nets.precision import mixed_precision
-
-Scaling = Literal["raw", "standard", "floored"]
+from gpil_models.nets.whitening import Whitener
 
 
 class VectorEncoder(nn.Module):
@@ -142,6 +142,8 @@ class Encoder(nn.Module):
         self.parts: list[tuple[Any, slice]]
         if module is not None:
             self.parts = [(UserEncoder(layout, module), slice(None))]
+        elif layout.is_vector and scaling == "whitened":
+            self.parts = [(Whitener(layout.size), slice(None))]
         elif layout.is_vector:
             terrain = layout.size - 2 * len(layout.entities.objects) if layout.entities else 0
             self.parts = [(VectorEncoder(layout.size, scaling, goal, plain=terrain), slice(None))]
@@ -157,6 +159,8 @@ class Encoder(nn.Module):
         for encoder, columns in self.parts:
             if isinstance(encoder, VectorEncoder):
                 encoder.standardiser.update(encoder.widen(rows[:, columns]))
+            elif isinstance(encoder, Whitener):
+                encoder.calibrate(rows, rows)
             elif isinstance(encoder, GridEncoder) and not encoder.background.any():
                 encoder.background.copy_(rows[:, columns].float().mean(dim=0) > 0.5)
             elif isinstance(encoder, ImageEncoder) and encoder.standardiser.count == 0:

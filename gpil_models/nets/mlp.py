@@ -54,12 +54,14 @@ class MemberLinear(nn.Module):
 class MemberMlp(nn.Module):
     """K perceptrons with linear outputs. `sizes` runs from the input's width to the output's."""
 
-    def __init__(self, members: int, sizes: Sequence[int], activation: Activation) -> None:
+    def __init__(
+        self, members: int, sizes: Sequence[int], activation: Activation, layer_norm: bool = False
+    ) -> None:
         super().__init__()
         self.layers = [MemberLinear(members, *pair) for pair in pairwise(sizes)]
         for index, layer in enumerate(self.layers):
             self.add_module(f"layer{index}", layer)
-        self.activation, self.members = activation, members
+        self.activation, self.members, self.layer_norm = activation, members, layer_norm
         self.products = sum(inputs * outputs for inputs, outputs in pairwise(sizes))  # per row and member
 
     def forward(self, x: Tensor, member: int | None = None, autocast: bool = False) -> Tensor:
@@ -68,7 +70,10 @@ class MemberMlp(nn.Module):
         autocast = autocast and HAS_BFLOAT16 and x.is_cpu and work >= WORTH_AUTOCAST
         with mixed_precision() if autocast else nullcontext():
             for layer in self.layers[:-1]:
-                x = ACTIVATIONS[self.activation](layer(x, member))
+                x = layer(x, member)
+                x = ACTIVATIONS[self.activation](
+                    nn.functional.layer_norm(x, x.shape[-1:]) if self.layer_norm else x
+                )
             return self.layers[-1](x, member, precise=autocast)
 
 

@@ -22,7 +22,8 @@ def adam(parameters: Sequence[Tensor] | nn.Module, lr: float, eps: float = 1e-8)
 
 def gradient_step(optimizer: torch.optim.Optimizer, loss: Tensor, max_norm: float | None = None) -> None:
     optimizer.zero_grad()
-    loss.backward()
+    parameters = optimizer.param_groups[0]["params"]
+    loss.backward(inputs=parameters)  # and no others, such as those of a critic that an actor climbs
     if max_norm is not None:
-        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_norm, foreach=True)
+        nn.utils.clip_grad_norm_(parameters, max_norm, foreach=True)
     optimizer.step()

@@ -1,14 +1,16 @@
 """The batches on which a proximity ensemble is fine-tuned."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pytorch_lightning as pl
 import torch
 
 from gpil_models.config import OnlineConfig
-from gpil_models.data.demos import DemoDataModule
+from gpil_models.data.demos import Batch, DemoDataModule, Stream, tensors
 from gpil_models.data.experience import Experience
-from gpil_models.data.rollouts import Rollout, RolloutSource, Shortcuts
+from gpil_models.data.rollouts import ReplayingSource, Rollout, RolloutSource, Shortcuts
 from gpil_models.rewards.base import RoundDataModule
 
 CANDIDATES = 4  # stretches that are compared for each shortcut that is kept
@@ -65,3 +67,41 @@ class RolloutDataModule(RoundDataModule):
     def _stretches(self, index: np.ndarray, lookahead: float) -> dict[str, np.ndarray]:
         steps = max(1, round(lookahead * self.demos.profile.mean_length))
         return self.experience.stretches(index, steps, self.config.hindsight, self.config.stitching, self.rng)
+
+
+class ReplayDataModule(RoundDataModule):
+    """Streams the samples of a learner that has a replay buffer, and lets it score that buffer again."""
+
+    STATE = ()
+    source: ReplayingSource
+
+    def __init__(self, source: ReplayingSource, config: OnlineConfig) -> None:
+        super().__init__(source, config.updates, seed=0)
+        self.batch_size = config.batch_size
+
+    def draw(self, rollout: Rollout) -> dict[str, np.ndarray]:
+        return self.source.reward_samples(self.updates * self.batch_size) if self.updates else {}
+
+    def finish_round(self, model: Any) -> None:
+        self.source.rescore(lambda rows: model.estimate(rows)[:, 0])
+        super().finish_round(model)
+
+    def pretraining(self, updates: int) -> pl.LightningDataModule:
+        """Batches of what the learner holds now, for a fit in which it does not act."""
+
+        def batches() -> Iterator[Batch]:
+            return (tensors(self.source.reward_samples(self.batch_size)) for _ in range(updates))
+
+        return Offline(Stream(updates, batches))
+
+
+class Offline(pl.LightningDataModule):
+    def __init__(self, batches: Stream) -> None:
+        super().__init__()
+        self.batches = batches
+
+    def train_dataloader(self) -> Stream:
+        return self.batches
+
+    def val_dataloader(self) -> Any:
+        return []

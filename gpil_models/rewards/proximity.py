@@ -46,6 +46,7 @@ class ProximityEnsemble(RewardModel):
     """
 
     calibrated: Tensor
+    outputs = 1  # of each member
 
     def __init__(
         self,
@@ -69,7 +70,9 @@ class ProximityEnsemble(RewardModel):
         self.doorstep = config.doorstep if profile.goal else 1.0
         self.slope = config.slope or 1 / profile.longest
         self.encoder = Encoder(profile.layout, config.scaling, profile.goal, config.members, encoder)
-        self.members = MemberMlp(config.members, [self.encoder.size, *config.hidden, 1], config.activation)
+        self.members = MemberMlp(
+            config.members, [self.encoder.size, *config.hidden, self.outputs], config.activation
+        )
         self.register_buffer("calibrated", torch.tensor(False))
         self.optimizer = adam(self, config.lr)
 

@@ -47,17 +47,18 @@ class Critics(nn.Module):
 class Target(nn.Module):
     """A copy of a network that trails it."""
 
-    def __init__(self, network: nn.Module, config: OffPolicyConfig) -> None:
+    def __init__(self, network: nn.Module, rate: float, every: int = 1) -> None:
         super().__init__()
-        self.config, self.network = config, copy.deepcopy(network).requires_grad_(False)
+        self.rate, self.every = rate, every
+        self.network = copy.deepcopy(network).requires_grad_(False)
         self.leading, self.trailing = list(network.parameters()), list(self.network.parameters())
         self.statistics = list(zip(self.network.buffers(), network.buffers(), strict=True))
 
     @torch.no_grad()
-    def follow(self, update: int) -> None:
-        if update % self.config.target_every == 0:
+    def follow(self, update: int = 0) -> None:
+        if update % self.every == 0:
             for trailing, leading in zip(self.trailing, self.leading, strict=True):
-                trailing.lerp_(leading, self.config.target_rate)
+                trailing.lerp_(leading, self.rate)
             for own, current in self.statistics:
                 own.copy_(current)
 
@@ -70,7 +71,7 @@ class ActorCritic:
     def __init__(self, policy: Policy, config: OffPolicyConfig, critics: int) -> None:
         self.policy, self.config, self.updates = policy, config, 0
         self.critics = Critics(policy, critics)
-        self.target = Target(self.critics, config)
+        self.target = Target(self.critics, config.target_rate, config.target_every)
         self.actor_optimizer = adam(policy, config.lr)
         self.critic_optimizer = adam(self.critics, config.critic_lr)
 
@@ -88,9 +89,7 @@ class ActorCritic:
             targets = batch.targets(self.next_values(batch.next_obs), config.discount)
         loss = (self.critics(batch.obs, self.policy.unscaled(batch.actions)) - targets).square().mean()
         gradient_step(self.critic_optimizer, loss)
-        self.critics.requires_grad_(False)
         gradient_step(self.actor_optimizer, self.actor_loss(batch.obs))
-        self.critics.requires_grad_(True)
         self.updates += 1
         self.target.follow(self.updates)
         return finite(loss.item(), "the critic's loss")

@@ -13,7 +13,7 @@ class Ddpg(ActorCritic):
 
     def __init__(self, policy: Policy, config: OffPolicyConfig) -> None:
         super().__init__(policy, config, critics=1)
-        self.target_policy = Target(policy, config)
+        self.target_policy = Target(policy, config.target_rate, config.target_every)
 
     def act(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         space, actions = self.policy.spec.actions, self.policy.act(rows)

@@ -31,6 +31,7 @@ class PolicySpec:
     config: PolicyConfig
     goal: StoredRule = None
     squashed: bool = False  # whether outputs pass through tanh, as in SAC and DDPG
+    critic: bool = True  # whether a second network runs beside the actor
 
 
 SPEC = TypeAdapter(PolicySpec)
@@ -52,7 +53,9 @@ class Policy(nn.Module):
         # The eight bits of bfloat16 would blur raw positions.
         self.autocast = config.mixed_precision and config.scaling != "raw"
         self.encoder = Encoder(spec.layout, config.scaling, spec.goal)
-        self.networks = MemberMlp(2, [self.encoder.size, *config.hidden, size], config.activation)
+        self.networks = MemberMlp(
+            1 + spec.critic, [self.encoder.size, *config.hidden, size], config.activation
+        )
         self.log_std = nn.Parameter(torch.full((size,), math.log(config.std)))
         centre, reach = spec.actions.centre_and_reach()
         self.register_buffer("centre", torch.tensor(centre, dtype=torch.float32))
@@ -64,7 +67,8 @@ class Policy(nn.Module):
         head = self.networks.layers[-1]
         initialise_orthogonally(self)
         nn.init.orthogonal_(head.weight[ACTOR], head_gain)
-        nn.init.orthogonal_(head.weight[CRITIC, :, :1])
+        if self.spec.critic:
+            nn.init.orthogonal_(head.weight[CRITIC, :, :1])
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.centre.device)

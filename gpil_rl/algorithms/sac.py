@@ -19,7 +19,10 @@ class SoftQ:
 
     def __init__(self, policy: Policy, config: OffPolicyConfig) -> None:
         self.policy, self.config, self.updates = policy, config, 0
-        self.target, self.optimizer = Target(policy, config), adam(policy, config.critic_lr)
+        self.target, self.optimizer = (
+            Target(policy, config.target_rate, config.target_every),
+            adam(policy, config.critic_lr),
+        )
 
     def act(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.policy.act(rows, rng)
