@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 from importlib.resources import files
 from typing import Any
@@ -11,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from gpil_data.errors import GpilError
 from gpil_models.config import REWARDS
-from gpil_rl.config import LEARNERS, Recipe
+from gpil_rl.config import LEARNERS, Recipe, TrainConfig
 
 Table = dict[str, Any]
 RECIPE = TypeAdapter(Recipe)
@@ -70,12 +71,6 @@ def parse_change(text: str) -> Table:
     return value
 
 
-def changed(recipe: Recipe, values: Table) -> Recipe:
-    """A recipe with other values for some settings, which are named as in --set."""
-    changes = (parse_change(f"{name}={json.dumps(value)}") for name, value in values.items())
-    return RECIPE.validate_python(reduce(merged, changes, RECIPE.dump_python(recipe)))
-
-
 def parse_kwargs(texts: Sequence[str]) -> Table:
     """An environment's arguments, from `name=value` or from JSON objects."""
     try:
@@ -114,3 +109,10 @@ def resolve(task: str, method: str, ablation: Sequence[str] = (), changes: Seque
     if (recipe.expert_action_scale or reads_actions) and "actions" not in given:
         raise GpilError(f"{method} is not given the expert's actions, which these settings would read")
     return recipe
+
+
+def recipe_of(config: TrainConfig, task: str, fitted: Table) -> Recipe:
+    """A run's settings. `fitted` holds those that were chosen to suit the simulator, named as in --set."""
+    chosen = [f"{name}={json.dumps(value)}" for name, value in fitted.items()]
+    recipe = resolve(task, config.method, config.ablation, [*config.set, *chosen])
+    return replace(recipe, steps=config.steps or recipe.steps)

@@ -30,7 +30,10 @@ class Suite(TaskSpec):
     def registration(self) -> EnvSpec:
         suite, _, name = self.name.partition("/")
         if find_spec(suite) is None:
-            raise GpilError(f"{self.name} needs an extra: pip install '.[{suite}]' in a clone of gpil")
+            raise GpilError(
+                f"{self.name} needs an extra: in a clone of gpil, run "
+                f"`pip uninstall -y mujoco mujoco-core mujoco-studio && pip install '.[{suite}]'`"
+            )
         entry_point = f"{self.env_class.__module__}:{self.env_class.__name__}"
         return EnvSpec(suite, entry_point, max_episode_steps=self.time_limit, kwargs={"name": name})
 

@@ -17,16 +17,22 @@ from gpil_models.inverse import LaggedInverseDynamics, lagged
 from gpil_models.nets.mlp import MemberMlp
 from gpil_models.nets.optim import adam, finite, gradient_step
 from gpil_models.nets.whitening import Whitener
+from gpil_rl.algorithms.idm import unbounded
 from gpil_rl.algorithms.policy import Policy, PolicySpec
 from gpil_rl.algorithms.td3 import Steps, Td3
 from gpil_rl.config import Recipe
 from gpil_rl.envs.simulator import Simulator
+from gpil_rl.envs.spaces import Actions
 
 EPISODE_LENGTH = 1.5  # of a training episode, in demo lengths
 CARRY_ON = 3  # steps that are added to each demo, so that its end is not the very edge of the goal
 JITTER = 0.05  # on the demos' standardised states
 AT_END = 0.25  # the share of the reward's demo samples that are last states
 RESCORE_EVERY = 3  # rounds
+
+
+def suits(actions: Actions) -> bool:
+    return not (actions.discrete or unbounded(actions).any())
 
 
 class Td3Learner:
@@ -48,7 +54,7 @@ class Td3Learner:
 
     def __init__(self, simulator: Simulator, data: DemoDataModule, recipe: Recipe, seed: int) -> None:
         demos, actions = data.demos, simulator.actions
-        if not (demos.layout.is_vector and isinstance(demos.rows, np.ndarray) and actions.bounded):
+        if not (demos.layout.is_vector and isinstance(demos.rows, np.ndarray) and suits(actions)):
             raise GpilError(
                 "td3 needs vector observations that fit in memory, and bounded, continuous actions"
             )
@@ -183,7 +189,7 @@ class Td3Learner:
     def _play(self, act: Callable[[np.ndarray], np.ndarray], most: int, at_random: bool = False) -> Rollout:
         rollout = self.simulator.collect(act, max(1, min(self.length, most)))
         if not rollout.done[-1].all():
-            self.simulator.restart()
+            self.simulator.cut_episodes()
         unscaled = self.policy.unscaled(torch.from_numpy(rollout.actions)).numpy()
         self.buffer.add_episodes(replace(rollout, actions=unscaled), at_random)
         return rollout

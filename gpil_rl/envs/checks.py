@@ -13,7 +13,7 @@ from gpil_data.store import DatasetInfo
 from gpil_data.tasks.spec import TaskSpec
 from gpil_rl.envs.make import make_env
 from gpil_rl.envs.simulator import Simulator
-from gpil_rl.envs.spaces import check_observations
+from gpil_rl.envs.spaces import Actions, check_observations
 
 LONGEST_UNREGISTERED = 2000  # steps within which an environment with no registered time limit must truncate
 
@@ -46,6 +46,7 @@ def check_dataset(space: gym.Space, task: str, dataset: DatasetInfo) -> Layout:
 class Probe:
     has_flag: bool
     horizon: int
+    actions: Actions
 
 
 def probe(task: TaskSpec, dataset: DatasetInfo) -> Probe:
@@ -61,5 +62,5 @@ def probe(task: TaskSpec, dataset: DatasetInfo) -> Probe:
             step = simulator.collect(lambda _: simulator.actions.random(1, rng), 1)
             # A termination shows no limit: a trained policy may never meet it.
             if step.truncated.any() or (horizon and (step.done.any() or monitor.has_flag)):
-                return Probe(monitor.has_flag, horizon or int(monitor.episodes[-1][-1]))
+                return Probe(monitor.has_flag, horizon or int(monitor.episodes[-1][-1]), simulator.actions)
             check_time_limit(task, simulator.steps)

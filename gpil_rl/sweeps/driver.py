@@ -7,11 +7,12 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from pydantic import ValidationError
 from tqdm import tqdm
 
 from gpil_data import GpilError, build_dataset, dataset_info
 from gpil_data.store import exists
-from gpil_rl.presets import RECIPE, changed
+from gpil_rl.presets import RECIPE, recipe_of
 from gpil_rl.runs import folder as runs
 from gpil_rl.sweeps.cluster import check_address, run_on_ray
 from gpil_rl.sweeps.grid import Cell, read_cells
@@ -74,11 +75,11 @@ def is_stale(cell: Cell, folder: Path) -> bool:
     """Whether the presets or the dataset have changed since the cell began."""
     try:
         stored = runs.read_json(folder / runs.CONFIG)
-        recipe = changed(cell.recipe, stored.get("fitted_to_simulator", {}))
-        if runs.stored_recipe(stored) != RECIPE.dump_python(recipe, mode="json"):
+        recipe = recipe_of(cell.config, cell.config.task, stored.get("fitted_to_simulator", {}))
+        if RECIPE.validate_python(runs.stored_recipe(stored)) != recipe:
             return True
         return stored.get("dataset_hash") != dataset_info(cell.dataset_id).details.get("content_hash")
-    except GpilError:  # it has not begun, or its dataset is not on this machine
+    except (GpilError, ValidationError):  # it has not begun, or its dataset is not on this machine
         return False
 
 

@@ -18,7 +18,7 @@ from gpil_data.errors import GpilError
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
 from gpil_rl.config import Recipe, TrainConfig
-from gpil_rl.presets import METHODS, Table, explain, parse_kwargs, resolve
+from gpil_rl.presets import METHODS, Table, explain, parse_kwargs, recipe_of, resolve
 
 FORMAT_VERSION = 1
 MOST_CELLS = 10_000
@@ -43,9 +43,7 @@ class Cell:
 
     @property
     def recipe(self) -> Recipe:
-        config = self.config
-        recipe = resolve(config.task, config.method, config.ablation, config.set)
-        return replace(recipe, steps=config.steps or recipe.steps)
+        return recipe_of(self.config, self.config.task, {})
 
     @cached_property
     def name(self) -> str:

@@ -1,20 +1,26 @@
 """Check a request to train, and settle everything that it leaves open, before any work is done."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from gpil_data import GpilError, build_dataset, dataset_info
 from gpil_data.build import standard_id
 from gpil_data.layout import Layout
+from gpil_data.loading import MEMORY_BYTES
 from gpil_data.store import DatasetInfo, exists
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
+from gpil_rl.algorithms.td3_learner import suits
 from gpil_rl.config import Recipe, TrainConfig
 from gpil_rl.envs.checks import probe
 from gpil_rl.envs.make import most_copies
-from gpil_rl.presets import METHODS, Table, changed, parse_kwargs, resolve
+from gpil_rl.envs.spaces import Actions
+from gpil_rl.envs.trial import try_out
+from gpil_rl.presets import METHODS, Table, parse_kwargs, recipe_of
 
 EPISODES_PER_COPY = 5  # that a budget must have room for, so that the learner sees how episodes end
+PPO_SETTINGS = ("ppo.", "cloning.", "demos.infer_goal", "learner", "reward")
+SHARED_ABLATIONS = {"untrained", "no-online", "no-offline"}
 FEWEST_EPISODES = 100  # in a default budget
 
 
@@ -74,6 +80,15 @@ def dataset_id_of(config: TrainConfig, task: TaskSpec) -> str:
     return dataset_id
 
 
+def wants_td3(config: TrainConfig, task: TaskSpec, dataset: DatasetInfo, actions: Actions) -> bool:
+    """Whether the simulator is slow, TD3 can learn the task, and no setting of the user's is meant for PPO."""
+    layout = Layout.of(dataset.observation_space)
+    small = layout.is_vector and 4 * layout.size * (dataset.steps + dataset.episodes) <= MEMORY_BYTES
+    for_ppo = any(change.strip().startswith(PPO_SETTINGS) for change in config.set)
+    plain = config.method == "gpil-plus" and not for_ppo and set(config.ablation) <= SHARED_ABLATIONS
+    return plain and small and suits(actions) and try_out(task).slow and not task.batched
+
+
 def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizon: int) -> Table:
     """A budget and numbers of copies that suit a simulator's memory, speed and episodes.
 
@@ -86,6 +101,7 @@ def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizo
     chosen = {
         "steps": steps,
         "eval_envs": most_copies(task, task.eval_envs),
+        "td3.envs": most_copies(task, min(most, recipe.td3.envs)),
         "off_policy.envs": most_copies(task, min(most, recipe.off_policy.envs)),
     }
     if "ppo.envs" not in given:
@@ -95,8 +111,7 @@ def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizo
 
 def make_plan(config: TrainConfig) -> Plan:
     task = resolve_task(config.task, config.noise, parse_kwargs(config.env_kwargs), config.max_episode_steps)
-    recipe = resolve(task.name, config.method, config.ablation, config.set)
-    recipe = replace(recipe, steps=config.steps or recipe.steps)
+    recipe = recipe_of(config, task.name, {})
     family, given = METHODS[config.method]
     needs_signal = "goal_structure" in given
     if needs_signal and config.success_signal is False:
@@ -115,12 +130,16 @@ def make_plan(config: TrainConfig) -> Plan:
                 f"--success-signal needs info['is_success'] or info['success'], and {task.name} gave "
                 "neither in a whole episode; set the flag on failures too"
             )
-        signal, fitted = found.has_flag, fit_to_simulator(config, task, recipe, found.horizon)
+        signal, fitted = (
+            found.has_flag,
+            {"learner": "td3"} if wants_td3(config, task, dataset, found.actions) else {},
+        )
+        fitted |= fit_to_simulator(config, task, recipe_of(config, task.name, fitted), found.horizon)
     signal = needs_signal or bool(signal if config.success_signal is None else config.success_signal)
     return Plan(
         config=config,
         task=task,
-        recipe=changed(recipe, fitted),
+        recipe=recipe_of(config, task.name, fitted),
         fitted=fitted,
         dataset=dataset,
         success_signal=signal,

@@ -54,7 +54,7 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
     config, recipe = plan.config, plan.recipe
     family, threads = METHODS[config.method][0], config.threads or available_cores()
     count = {"bc": 1, "sqil": recipe.off_policy.envs, "goal_gail": recipe.off_policy.envs}.get(
-        family, recipe.ppo.envs
+        family, recipe.td3.envs if recipe.learner == "td3" else recipe.ppo.envs
     )
     options: dict[str, Any] = {"success_signal": plan.success_signal, "reduced": recipe.reduced_physics}
     with ExitStack() as stack:
