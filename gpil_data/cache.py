@@ -1,7 +1,9 @@
-"""Packed rows on disk, in zarr chunks, for datasets that do not fit in memory."""
+"""What is kept on disk to spare reading a dataset again: its hash, and its rows if they exceed memory."""
 
 import hashlib
+import json
 import shutil
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,21 +11,40 @@ from typing import Any
 
 import numpy as np
 
-from gpil_data.files import scratch
+from gpil_data.files import replacing, scratch
 from gpil_data.store import data_folder, exists, root
 
-CACHE_VERSION = 1  # raise it when rows are packed or episodes are chosen differently
+CACHE_VERSION = 2  # raise it when rows are packed or episodes are chosen differently
 CHUNK_BYTES = 2**20
 WRITE_BYTES = 2**25
+CLOCK_SECONDS = 2  # a file system may give two changes within this time the same stamp
 
 
 def cache_path(dataset_id: str) -> Path:
     """Beside the datasets and not in one, so that no upload takes it along. Any change to a file moves it."""
+    return root() / ".cache" / f"{dataset_id.replace('/', '.')}.{files_key(dataset_id)[0]}"
+
+
+def files_key(dataset_id: str) -> tuple[str, float]:
+    """A key that any change to the dataset's files changes, and the time of the latest one."""
     data = data_folder(dataset_id)
     stats = [(path.relative_to(data).as_posix(), path.stat()) for path in sorted(data.rglob("*"))]
     files = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
     key = hashlib.sha256(repr((CACHE_VERSION, files)).encode()).hexdigest()[:16]
-    return root() / ".cache" / f"{dataset_id.replace('/', '.')}.{key}"
+    return key, max((stat.st_ctime for _, stat in stats), default=0)
+
+
+def remembered(dataset_id: str, compute: Callable[[], str]) -> str:
+    """The dataset's content hash. `compute` runs only if its files changed since the hash was last noted."""
+    (key, changed), began = files_key(dataset_id), time.time()
+    note = root() / ".cache" / ".hashes" / dataset_id.replace("/", ".")
+    with suppress(OSError, ValueError, KeyError):
+        return json.loads(note.read_bytes())[key]
+    found = compute()
+    if began - changed > CLOCK_SECONDS:
+        with suppress(OSError), replacing(note) as draft:  # the root may be read-only
+            draft.write_text(json.dumps({key: found}))
+    return found
 
 
 def cached_rows(

@@ -14,6 +14,7 @@ from gpil_data.stored import verify
 
 SHORTEST_TAIL = 5  # steps
 SMALLEST_TAIL = 0.1  # of the episode
+JITTER = 6  # white noise strays by less than this many of its median second differences
 NOT_FINITE, ONE_FRAME, DUPLICATE, IDLE = "NaN or infinity", "one frame", "duplicate", "idle tail"
 
 
@@ -54,13 +55,27 @@ def allowance(array: np.ndarray, tolerance: float) -> np.ndarray | float:
     return np.where(noise, span, tolerance * span)
 
 
+def settled(array: np.ndarray, allowed: np.ndarray | float) -> int:
+    """The step from which every number stays this close to its last value."""
+    last = array[-1].astype(float)
+    moving = (at + 1 for at in reversed(range(len(array))) if (np.abs(array[at] - last) > allowed).any())
+    return next(moving, 0)
+
+
 def moving_steps(episode: Episode, tolerance: float) -> int:
-    """The step from which every number stays at its last value, to within `tolerance` of its range."""
+    """The step from which the episode is idle: it stays near its last state, and comes no nearer to it."""
     step = 0
     for array in leaves(episode.observations):
-        last, allowed = array[-1].astype(float), allowance(array, tolerance)
-        moving = (at + 1 for at in range(episode.steps, -1, -1) if (np.abs(array[at] - last) > allowed).any())
-        step = max(step, next(moving, 0))
+        allowed = allowance(array, tolerance)
+        start = settled(array, allowed)
+        if array.ndim <= 2 and len(array) - start > 2:
+            # A slow approach is small beside the whole episode, so judge the tail by its own size and noise.
+            tail = array[start:].astype(float)
+            span, noise = np.ptp(tail, axis=0), np.median(np.abs(np.diff(tail, 2, axis=0)), axis=0)
+            approaching = np.abs(tail[0] - tail[-1]) > span / 2
+            closer = np.maximum(tolerance * span, JITTER * noise)
+            start += settled(tail, np.where(approaching, closer, allowed))
+        step = max(step, start)
     return step
 
 

@@ -57,6 +57,8 @@ def success_per_observation(flags: np.ndarray, count: int, after_step: bool = Fa
     if flags.size != len(flags) or len(flags) not in (count, count - 1):
         raise GpilError(f"success flags of shape {flags.shape} do not fit {count} observations")
     marks = flags.reshape(-1).astype(bool)
+    if (marks != flags.reshape(-1)).any():
+        raise GpilError("success marks are not all 0 or 1; import with --success KEY=VALUE or --success none")
     if len(marks) == count and not after_step:
         return marks
     shifted = np.concatenate([[False], marks])[:count]
@@ -83,6 +85,10 @@ def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
 def nest(flat: Mapping[str, Any], container: Callable[[dict[str, Any]], Any] = dict) -> Any:
     """The reverse of `flatten`. The empty path stands for a bare leaf."""
     if "" in flat:
+        if len(flat) > 1:
+            raise GpilError(
+                "the name of an observation's key is empty, or is also the start of another's path"
+            )
         return flat[""]
     branches: dict[str, dict[str, Any]] = {}
     for path, leaf in flat.items():

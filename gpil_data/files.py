@@ -1,6 +1,7 @@
 """Plumbing for files that may be damaged, readers that may be missing, and writes that may be killed."""
 
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from gpil_data.errors import GpilError
 
@@ -26,6 +28,33 @@ def reading(what: object) -> Iterator[None]:
         raise GpilError(f"cannot read {what}, which may be truncated or damaged ({cause})") from error
 
 
+@contextmanager
+def writing(what: object) -> Iterator[None]:
+    """Name `what` and the system's reason if HDF5 fails to write in the block."""
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = re.search(r"error message = '(.*?)'", str(error))
+        raise GpilError(f"cannot write {what}: {reason[1] if reason else error}") from error
+
+
+@contextmanager
+def new_hdf5(path: Path, what: object) -> Iterator[Any]:
+    """It has no chunk cache: HDF5 empties that as arrays are freed, where a full disk crashes the process."""
+    import h5py
+
+    with writing(what):
+        file = h5py.File(path, "w", track_order=True, rdcc_nbytes=0)
+    try:
+        yield file
+    except BaseException:
+        with suppress(OSError, RuntimeError):
+            file.close()
+        raise
+    with writing(what):
+        file.close()
+
+
 def require(module: str, purpose: str, package: str | None = None) -> None:
     try:
         import_module(module)
@@ -39,12 +68,16 @@ def scratch(parent: Path) -> Iterator[Path]:
     from filelock import FileLock
 
     parent.mkdir(parents=True, exist_ok=True)
-    for lock in parent.glob(f"{SCRATCH}*/gpil.lock"):
-        with suppress(OSError):  # a living writer holds its lock, and a new one is about to take it
-            if time.time() - lock.stat().st_mtime > 60:
-                with FileLock(lock, timeout=0):
-                    shutil.rmtree(lock.parent, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=parent) as name, FileLock(Path(name, "gpil.lock")):
+    for left in parent.glob(f"{SCRATCH}*"):
+        with suppress(OSError):  # a living writer holds its lock, which it takes before it makes `work`
+            ours = {path.name for path in left.iterdir()} <= {"work", "gpil.lock"}
+            if ours and ((left / "work").exists() or time.time() - left.stat().st_mtime > 60):
+                with FileLock(left / "gpil.lock", timeout=0):
+                    shutil.rmtree(left, ignore_errors=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=SCRATCH, dir=parent, ignore_cleanup_errors=True) as name,
+        FileLock(Path(name, "gpil.lock")),
+    ):
         folder = Path(name, "work")
         folder.mkdir()
         yield folder

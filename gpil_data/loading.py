@@ -9,10 +9,9 @@ import numpy as np
 from gpil_data.cache import cached_rows
 from gpil_data.episodes import Demos, Episode, flatten
 from gpil_data.errors import GpilError
-from gpil_data.files import reading
 from gpil_data.layout import Layout
 from gpil_data.store import DatasetInfo, data_folder, dataset_info, keeps_actions
-from gpil_data.stored import arrays, episodes_at, layout_of
+from gpil_data.stored import episodes_at, layout_of
 
 MEMORY_BYTES = 2**29
 
@@ -25,7 +24,7 @@ def read_episodes(dataset_id: str) -> Iterator[Episode]:
 def load_demos(dataset_id: str, actions: bool = False, *, memory_bytes: int = MEMORY_BYTES) -> Demos:
     """All of a dataset's observations, and its actions only if they are asked for.
 
-    Where the infos mark success, episodes end at their first one and failures are left out.
+    Where infos, rewards or endings show success, episodes end at their first and failures are left out.
     Rows that would take more than `memory_bytes` come as a zarr array on disk.
     """
     info = dataset_info(dataset_id)
@@ -65,15 +64,14 @@ def demo_rows(info: DatasetInfo, layout: Layout, kept: list[tuple[int, int]]) ->
 
 def demo_actions(info: DatasetInfo, kept: dict[int, int]) -> np.ndarray:
     blocks = []
-    with reading(f"the actions of dataset {info.id}"):
-        for index, read in enumerate(arrays(data_folder(info.id), info)):
-            if index in kept:
-                blocks.append(np.asarray(read("actions"))[: kept[index]])
-                if len(blocks[-1]) < kept[index]:
-                    raise GpilError(f"episode {index} of {info.id} has fewer actions than steps")
-                if not np.isfinite(blocks[-1]).all():
-                    raise not_finite(info, index)
-        taken = np.concatenate(blocks)
+    for index, episode in enumerate(episodes_at(data_folder(info.id), info)):
+        if index in kept:
+            blocks.append(np.asarray(episode.actions)[: kept[index]])
+            if len(blocks[-1]) < kept[index]:
+                raise GpilError(f"episode {index} of {info.id} has fewer actions than steps")
+            if not np.isfinite(blocks[-1]).all():
+                raise not_finite(info, index)
+    taken = np.concatenate(blocks)
     if isinstance(info.action_space, gym.spaces.Discrete):
         return taken.reshape(-1).astype(np.int64) - info.action_space.start
     return taken.reshape(len(taken), -1).astype(np.float32)

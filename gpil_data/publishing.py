@@ -1,14 +1,20 @@
 """Send a dataset to a named destination, and fetch one from there."""
 
 import json
+import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from gpil_data.cards import card
 from gpil_data.errors import GpilError
-from gpil_data.files import reading, scratch
+from gpil_data.files import new_hdf5, reading, scratch, writing
 from gpil_data.remotes import remote_at
 from gpil_data.store import (
+    HDF5_FILE,
     DatasetInfo,
     data_folder,
     dataset_info,
@@ -18,7 +24,13 @@ from gpil_data.store import (
     root,
     staged,
 )
-from gpil_data.stored import HDF5_FILE, verify
+from gpil_data.stored import verify
+
+# From where a path starts to the end of the text, since names may hold spaces; or a whole relative path.
+LOCAL_PATH = re.compile(
+    r"""(?<![^\s=,'"(\[@])(file:/|(~\w*|\.\.?)?/(?=[\w.])|[A-Za-z]:[/\\]|\\\\)[^'"\n]*"""
+    r"|^[\w. -]+([/\\][\w. -]+)+\.[A-Za-z]\w*$"
+)
 
 
 def publish_dataset(dataset_id: str, to: str | Path, *, public: bool = False) -> str:
@@ -48,15 +60,39 @@ def export(data: Path, info: DatasetInfo, target: Path) -> None:
     if info.data_format == "hdf5":
         with reading(f"dataset {info.id}"):
             source = h5py.File(data / HDF5_FILE, "r")
-        with source, h5py.File(target / HDF5_FILE, "w", track_order=True) as copy:
+        with source, new_hdf5(target / HDF5_FILE, f"a copy of {info.id}") as copy:
             for name in (f"episode_{index}" for index in range(info.episodes)):
                 if name not in source:
                     raise GpilError(f"dataset {info.id} is damaged: it has no {name}")
-                source.copy(source[name], copy, name, expand_soft=True, expand_external=True)
+                with writing(f"a copy of {info.id}"):
+                    expand = {"expand_soft": True, "expand_external": True}
+                    source.copy(source[name], copy, name, without_attrs=True, **expand)
+                    copy[name].attrs.update(without_paths(dict(source[name].attrs)))  # the reset's options
     else:
         for index in range(info.episodes):
             shutil.copytree(data / str(index), target / str(index))
+            if (file := target / str(index) / "metadata.json").exists():
+                file.write_text(json.dumps(without_paths(json.loads(file.read_bytes()))))
+    # The card shows the description and the source, which are the user's own words.
+    shown = ("description", "gpil", "observation_space", "action_space")
+    metadata |= without_paths({key: value for key, value in metadata.items() if key not in shown})
     (target / "metadata.json").write_text(json.dumps({**metadata, "dataset_id": info.id}))
+
+
+def without_paths(value: Any) -> Any:
+    """Plain data with a placeholder for every local path, also within JSON text such as `env_spec`."""
+    if isinstance(value, dict):
+        return {without_paths(key): without_paths(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return list(map(without_paths, value))
+    if isinstance(value, np.ndarray) and value.dtype == object:  # a list of texts in HDF5
+        return np.array(without_paths(value.tolist()), value.dtype)
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        if isinstance(inner := json.loads(value), dict | list):
+            return value if (clean := without_paths(inner)) == inner else json.dumps(clean)
+    return LOCAL_PATH.sub("<local path>", value)
 
 
 def pull_dataset(dataset_id: str, source: str | Path, *, new_id: str | None = None) -> DatasetInfo:

@@ -16,12 +16,13 @@ import numpy as np
 
 from gpil_data.episodes import Episode, flatten, leaves
 from gpil_data.errors import GpilError
-from gpil_data.files import reading, scratch
+from gpil_data.files import new_hdf5, reading, scratch, writing
 from gpil_data.layout import Layout
 
 FORMAT_VERSION = 1
 NO_ACTIONS = gym.spaces.Box(0, 0, (0,), np.float32)  # Minari cannot leave actions out, but they can be empty
 ID_PATTERN = re.compile(r"(\w[\w-]+/)*\w[\w-]*-v(0|[1-9]\d*)", re.ASCII)
+HDF5_FILE = "main_data.hdf5"
 NAMESPACE_FILE = "namespace_metadata.json"
 LIBRARIES = ("gpil", "gymnasium", "gymnasium-robotics", "minari", "mujoco", "numpy")
 
@@ -42,7 +43,7 @@ class DatasetInfo:
 def root() -> Path:
     from minari.storage import get_dataset_path
 
-    return get_dataset_path()
+    return get_dataset_path().absolute()  # Minari cannot size a dataset at a relative path
 
 
 def dataset_path(dataset_id: str) -> Path:
@@ -69,6 +70,8 @@ def data_folder(dataset_id: str) -> Path:
 
 def read_metadata(data: Path, name: str) -> dict[str, Any]:
     with reading(f"the metadata of {name}"):
+        if (data / HDF5_FILE).exists() and not (data / "metadata.json").exists():
+            raise GpilError(f"{name} has no metadata.json, as before Minari 0.5; `gpil data import` reads it")
         metadata = json.loads((data / "metadata.json").read_bytes())
         if not {"observation_space", "action_space"} <= metadata.keys():
             # Minari would find the spaces by importing and calling whatever the metadata names.
@@ -172,37 +175,27 @@ def write_dataset(
     from minari.dataset.minari_storage import MinariStorage
 
     layout, digest = Layout.of(observation_space), hashlib.sha256()
-    marked = False
-
-    def buffers() -> Iterator[minari.data_collector.EpisodeBuffer]:
-        nonlocal marked
-        for index, episode in enumerate(episodes):
-            actions = checked_actions(episode, index, layout, action_space)
-            success = None if episode.success is None else np.asarray(episode.success, bool)
-            marked |= success is not None
-            hash_episode(digest, Episode(episode.observations, actions, success))
-            last, failed = np.arange(episode.steps) == episode.steps - 1, episode.steps_to_goal is None
-            columns: dict[str, Any] = {
-                "rewards": np.zeros(episode.steps, np.float32),
-                "terminations": last & (not failed),
-                "truncations": last & failed,
-                "infos": {} if success is None else {"is_success": success},
-            }
-            yield minari.data_collector.EpisodeBuffer(
-                id=index, observations=episode.observations, actions=actions, **columns
-            )
-
+    count, steps, marked = 0, 0, False
     with staged(dataset_id) as folder:
         stored_actions = NO_ACTIONS if action_space is None else action_space
         storage = MinariStorage.new(folder / "data", observation_space, stored_actions, jpeg_encoding=False)
-        storage.update_episodes(buffers())
-        if storage.total_episodes == 0:
+        with new_hdf5(folder / "data" / HDF5_FILE, dataset_id) as file:
+            for episode in episodes:
+                actions = checked_actions(episode, count, layout, action_space)
+                success = None if episode.success is None else np.asarray(episode.success, bool)
+                checked = Episode(episode.observations, actions, success)
+                hash_episode(digest, checked)
+                with writing(dataset_id):
+                    write_episode(file, count, checked)
+                count, steps, marked = count + 1, steps + episode.steps, marked or success is not None
+        if count == 0:
             raise GpilError(f"there are no episodes to write to {dataset_id}")
         recorded = {
             **(details or {}),
             "format_version": FORMAT_VERSION,
             "has_actions": action_space is not None,
             "has_success": marked,
+            "episodes": count,
             "content_hash": digest.hexdigest(),
             "versions": {name: version(name) for name in LIBRARIES},
         }
@@ -211,10 +204,41 @@ def write_dataset(
                 "dataset_id": dataset_id,
                 "minari_version": minari.__version__,
                 "description": description,
+                "total_episodes": count,
+                "total_steps": steps,
+                "dataset_size": storage.get_size(),
                 "gpil": recorded,
             }
         )
     return dataset_info(dataset_id)
+
+
+def write_episode(file: Any, index: int, episode: Episode) -> None:
+    """As Minari lays an episode out. Its own writer keeps HDF5's chunk cache on; see `new_hdf5`."""
+
+    def write(parent: Any, name: str, value: Any) -> None:
+        if name in ("", ".") or "/" in name:
+            raise ValueError(f"an observation's key cannot be {name!r}")
+        if isinstance(value, tuple):
+            value = {f"_index_{at}": part for at, part in enumerate(value)}
+        if isinstance(value, dict):
+            branch = parent.create_group(name)
+            for key, part in value.items():
+                write(branch, key, part)
+        else:
+            parent.create_dataset(name, data=value, chunks=True, maxshape=(None, *np.shape(value)[1:]))
+
+    last, failed = np.arange(episode.steps) == episode.steps - 1, episode.steps_to_goal is None
+    columns = {
+        "observations": episode.observations,
+        "actions": episode.actions,
+        "rewards": np.zeros(episode.steps, np.float32),
+        "terminations": last & (not failed),
+        "truncations": last & failed,
+        "infos": {} if episode.success is None else {"is_success": episode.success},
+    }
+    write(file, f"episode_{index}", columns)
+    file[f"episode_{index}"].attrs.update(id=index, total_steps=episode.steps)
 
 
 def write_derived(

@@ -3,19 +3,21 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from gpil_data.cache import remembered
 from gpil_data.episodes import SUCCESS_NAMES, Episode, flatten, nest, success_per_observation
 from gpil_data.errors import GpilError
 from gpil_data.files import reading, require
 from gpil_data.layout import Layout
-from gpil_data.store import DatasetInfo, hash_episode, keeps_actions
+from gpil_data.outcomes import Signals, Verdict, without_carry
+from gpil_data.store import HDF5_FILE, DatasetInfo, data_folder, dataset_info, hash_episode, keeps_actions
 
-HDF5_FILE = "main_data.hdf5"
 # Gives one of an episode's arrays by a path such as `observations/goal`, or None if there is no such array.
 Arrays = Callable[[str], Any]
 
@@ -29,8 +31,11 @@ def decoded(data: Path, info: DatasetInfo) -> Iterator[dict[str, Any]]:
     yield from map(flatten, MinariStorage.read(data).get_episodes(range(info.episodes)))
 
 
-def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
-    """The episodes' arrays. Plain HDF5 is read through h5py's low-level calls, and only where asked."""
+def arrays(data: Path, info: DatasetInfo, observed: bool = True) -> Iterator[Arrays]:
+    """The episodes' arrays. Plain HDF5 is read through h5py's low-level calls, and only where asked.
+
+    Without `observed`, the caller reads no observations, so none need decoding.
+    """
     import h5py
 
     memory_type = cache(h5py.h5t.py_create)
@@ -46,7 +51,7 @@ def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
         return array
 
     tuples = any(isinstance(leaf, gym.spaces.Tuple) for leaf in flatten(info.observation_space).values())
-    if info.data_format != "hdf5" or info.jpeg or tuples:
+    if info.data_format != "hdf5" or (observed and (info.jpeg or tuples)):
         yield from (episode.get for episode in decoded(data, info))
         return
     with h5py.File(data / HDF5_FILE, "r") as file:
@@ -61,24 +66,62 @@ def arrays(data: Path, info: DatasetInfo) -> Iterator[Arrays]:
 
 
 def episodes_at(data: Path, info: DatasetInfo, actions: bool = True) -> Iterator[Episode]:
-    """Whole episodes, failures included, with their success flags if the infos hold any."""
+    """Whole episodes, failures included, with success flags if their infos, rewards or endings give any."""
     paths = {"/".join(part.path): "/".join(("observations", *part.path)) for part in layout_of(info).parts}
     wanted = [*paths.values(), *(["actions"] if actions and keeps_actions(info) else [])]
-    flag_paths = [f"infos/{name}" for name in SUCCESS_NAMES if info.details.get("has_success", True)]
+    # What gpil wrote is taken as it stands. Stock Minari wrote the episodes after these.
+    own = min(info.episodes, info.details.get("episodes", info.episodes if info.details else 0))
+
+    def episode(index: int, read: Arrays) -> Episode:
+        found = {path: read(path) for path in wanted}
+        if missing := [path for path, array in found.items() if array is None]:
+            raise GpilError(f"episode {index} of dataset {info.id} is damaged: it has no {missing[0]}")
+        count, *others = {len(found[path]) for path in paths.values()}
+        if others:
+            raise GpilError(f"the observations in episode {index} of {info.id} differ in length by key")
+        if index >= own:
+            require_final(f"episode {index} of {info.id}", count, steps[index - own])
+        flags = success_flags(read) if index >= own or info.details.get("has_success", True) else None
+        if flags is not None:
+            flags = success_per_observation(np.asarray(flags), count)
+        elif index >= own and verdict:
+            flags = verdict.flags(index - own, count)
+        return Episode(nest({name: found[path] for name, path in paths.items()}), found.get("actions"), flags)
+
     with reading(f"dataset {info.id}"):
-        for index, read in enumerate(arrays(data, info)):
-            found = {path: read(path) for path in wanted}
-            if missing := [path for path, array in found.items() if array is None]:
-                raise GpilError(f"episode {index} of dataset {info.id} is damaged: it has no {missing[0]}")
-            count, *others = {len(found[path]) for path in paths.values()}
-            if others:
-                raise GpilError(f"the observations in episode {index} of {info.id} differ in length by key")
-            flags = next((flags for flags in map(read, flag_paths) if flags is not None), None)
-            yield Episode(
-                nest({name: found[path] for name, path in paths.items()}),
-                found.get("actions"),
-                None if flags is None else success_per_observation(np.asarray(flags), count),
+        steps, verdict = outcomes(data, info, own) if own < info.episodes else ([], None)
+        episodes = (episode(index, read) for index, read in enumerate(arrays(data, info)))
+        yield from islice(episodes, own)
+        yield from without_carry(episodes)
+
+
+def success_flags(read: Arrays) -> Any:
+    return next((flags for name in SUCCESS_NAMES if (flags := read(f"infos/{name}")) is not None), None)
+
+
+def outcomes(data: Path, info: DatasetInfo, first: int) -> tuple[list[int], Verdict | None]:
+    """The steps of the episodes from `first` on and, unless their infos mark success, how they ended."""
+    rewards, terminals, marked = [], [], []
+    for read in islice(arrays(data, info, observed=False), first, None):
+        rewards.append(np.ravel(read("rewards")).astype(float))
+        terminals.append(np.ravel(read("terminations")).astype(bool))
+        marked.append(success_flags(read) is not None)
+    try:
+        if any(marked) and not all(marked):
+            raise GpilError(
+                f"episode {first + marked.index(False)} has no success flags, though others have; "
+                "import with --success KEY, or with --success none to take every episode as a success"
             )
+        verdict = None if any(marked) else Signals(rewards=rewards, terminals=terminals).verdict()
+    except GpilError as error:
+        raise GpilError(f"{info.id}: {error} (`gpil data import {info.id} --id NEW_ID`)") from None
+    return list(map(len, rewards)), verdict
+
+
+def require_final(episode: str, observations: int, steps: int) -> None:
+    if observations != steps + 1:
+        lost = ", so its final observation, the goal, was not stored" if observations == steps else ""
+        raise GpilError(f"{episode} has {observations} observations for {steps} steps{lost}")
 
 
 def layout_of(info: DatasetInfo) -> Layout:
@@ -95,8 +138,17 @@ def verify(data: Path, info: DatasetInfo) -> None:
             for _ in decoded(data, info):
                 pass
         return
+    if hash_at(data, info) != info.details["content_hash"]:
+        raise GpilError(f"dataset {info.id} is damaged or was edited: it no longer has its content hash")
+
+
+def hash_at(data: Path, info: DatasetInfo) -> str:
     digest = hashlib.sha256()
     for episode in episodes_at(data, info):
         hash_episode(digest, episode)
-    if digest.hexdigest() != info.details["content_hash"]:
-        raise GpilError(f"dataset {info.id} is damaged or was edited: it no longer has its content hash")
+    return digest.hexdigest()
+
+
+def content_hash(dataset_id: str) -> str:
+    """The hash of what a dataset holds now, whoever wrote or changed it. Unchanged files are read once."""
+    return remembered(dataset_id, lambda: hash_at(data_folder(dataset_id), dataset_info(dataset_id)))

@@ -117,6 +117,15 @@ def test_a_small_coordinate_that_still_moves_is_not_idle():
     assert not check_dataset(ID)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-4])
+def test_a_slow_last_approach_is_kept_and_the_pause_after_it_is_cut(noise):
+    path = np.r_[np.linspace(-50, -0.3, 30), np.linspace(-0.3, 0, 31)[1:], np.zeros(20)]
+    rows = np.c_[path, path / 2] + np.random.default_rng(0).normal(0, noise, (80, 2))
+    import_arrays(ID, [rows[:60], rows + 1], success=[True, True])
+    findings = check_dataset(ID)
+    assert (findings.episodes, findings.keep) == ({"idle tail": [1]}, {0: 59, 1: 59})
+
+
 def test_check_notices_changed_data(refused, walks, minari_root):
     with h5py.File(minari_root / ID / "data/main_data.hdf5", "a") as file:
         file["episode_7/observations"][0, 0] = 9

@@ -67,6 +67,21 @@ def test_the_card_shows_text_as_text_and_no_local_path(run, tmp_path):
     assert not any(tmp_path.name.encode() in file.read_bytes() for file in Path("out").rglob("*.*"))
 
 
+def test_local_paths_in_the_metadata_stay_behind(run, walks, minari_root, edit_metadata):
+    paths = ["/home/secret one/arm.xml", "C:\\secret\\arm.xml", "~/secret", "../secret", "secret/arm.xml"]
+    spec = {"id": "lab/Arm-v0", "entry_point": "arm.envs:Arm", "kwargs": {"files": paths, "unit": "m/s"}}
+    link = "https://example.org/lab/arm"
+    edit_metadata(ID, env_spec=json.dumps(spec), requirements=["arm @ file:///secret"], code_permalink=link)
+    with h5py.File(minari_root / ID / "data/main_data.hdf5", "a") as file:
+        file["episode_3"].attrs["options/scene"] = paths[0]
+        file["episode_4"].attrs["options/scenes"] = paths
+    run("publish", ID, "--to", "out")
+    assert not any(b"secret" in file.read_bytes() for file in Path("out").rglob("*.*"))
+    sent = json.loads(Path("out", ID, "data/metadata.json").read_text())
+    assert json.loads(sent["env_spec"]) == spec | {"kwargs": {"files": ["<local path>"] * 5, "unit": "m/s"}}
+    assert sent["code_permalink"] == link
+
+
 def test_damaged_sources_leave_no_dataset(run, refused, walks):
     run("publish", ID, "--to", "stick")
     run("publish", ID, "--to", "a.zip")

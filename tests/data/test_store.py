@@ -2,15 +2,28 @@ import itertools
 import json
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import minari
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
+from minari.data_collector import EpisodeBuffer
 
-from gpil_data import GpilError, import_arrays, import_dataset, list_datasets, load_demos, read_episodes
+from gpil_data import (
+    GpilError,
+    dataset_info,
+    import_arrays,
+    import_dataset,
+    list_datasets,
+    load_demos,
+    read_episodes,
+)
+from gpil_data.files import scratch
+from gpil_data.stored import content_hash
 
 ID = "lab/walks-v0"
 
@@ -59,12 +72,54 @@ def test_a_killed_import_leaves_nothing_or_everything(tmp_path, monkeypatch):
     assert outcomes.count([]) > 20 and outcomes.count([ID]) > 0
 
 
-def test_what_a_killed_import_left_is_swept_away(minari_root):
-    (left := minari_root / ".partial-old").mkdir(parents=True)
-    (left / "gpil.lock").touch()
-    os.utime(left / "gpil.lock", (0, 0))
-    import_arrays(ID, [np.eye(3)])
-    assert not left.exists()
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_what_a_killed_import_left_is_swept_away_and_no_more(minari_root):
+    def episodes():
+        yield np.eye(3)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with scratch(minari_root) as living:
+        assert killed_at(-1, lambda: import_arrays(ID, episodes()))
+        (unlocked := minari_root / ".partial-old").mkdir()
+        os.utime(unlocked, (0, 0))
+        assert len(list(minari_root.glob(".partial-*"))) == 3
+        import_arrays(ID, [np.eye(3)])
+        assert list(minari_root.glob(".partial-*")) == [living.parent]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+def test_a_failed_write_is_one_line(minari_root):
+    np.savez("a.npz", obs=np.random.default_rng(0).random((300, 20, 3)), actions=np.ones((300, 19, 2)))
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))"
+    command = f"from gpil_rl.cli import main; exit(main(['data', 'import', 'a.npz', '--id', '{ID}']))"
+    ended = subprocess.run([sys.executable, "-Bc", f"{limit}; {command}"], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (1, f"gpil: cannot write {ID}: File too large\n")
+    assert not list(minari_root.iterdir())
+
+
+def test_the_content_hash_follows_what_stock_minari_changes(walks, minari_root, monkeypatch):
+    monkeypatch.setattr("gpil_data.cache.CLOCK_SECONDS", -1)
+    recorded = dataset_info(ID).details["content_hash"]
+    assert content_hash(ID) == recorded
+    with monkeypatch.context() as patch:
+        patch.setattr("gpil_data.stored.episodes_at", None)  # an unchanged dataset is not read again
+        assert content_hash(ID) == recorded
+    load_demos(ID, memory_bytes=0)
+    ends = {"terminations": [False, True], "truncations": [False, False]}
+    more = EpisodeBuffer(observations=np.eye(3, 2), actions=np.ones((2, 2)), rewards=[0.0, 1.0], **ends)
+    minari.load_dataset(ID).update_dataset_from_buffer([more])
+    extended = content_hash(ID)
+    assert extended != recorded and len(load_demos(ID, memory_bytes=0).lengths) == 41
+    with h5py.File(minari_root / ID / "data/main_data.hdf5", "a") as file:
+        file["episode_0/observations"][0, 0] = 9
+    assert content_hash(ID) not in (recorded, extended)
+    assert load_demos(ID, memory_bytes=0).rows[0, 0] == 9
+
+
+def test_a_dataset_without_a_stored_hash_has_one(walks, edit_metadata):
+    recorded = dataset_info(ID).details["content_hash"]
+    edit_metadata(ID, "gpil")
+    assert content_hash(ID) == recorded
 
 
 def test_an_entry_point_in_the_metadata_is_never_called(run, walks, edit_metadata):
