@@ -13,6 +13,8 @@ class ImportOptions:
     keys: tuple[str, ...] = ()
     """The keys or columns that make the observation; by default all that look like one. * is a wildcard.
     Several keys give a Dict, and NAME=KEY joins all keys of that NAME into one entry of it."""
+    drop: tuple[str, ...] = ()
+    """Keys or columns to leave out."""
     join: bool = False
     """Join the keys, in their order, into one vector. CSV columns always are."""
     actions: bool = True
@@ -20,7 +22,7 @@ class ImportOptions:
     action_keys: tuple[str, ...] = ()
     """The keys or columns that make the action."""
     success: str = ""
-    """The key that marks success with 0 and 1, or `none` to take every episode whole."""
+    """The key that marks success with 1, KEY=VALUE for another value, or `none` to take episodes whole."""
     keep_failures: bool = False
     """Store failed episodes too, for `gpil score`. Training leaves them out."""
     size: tuple[int, int] | None = None
@@ -28,11 +30,16 @@ class ImportOptions:
     format: Format | None = None
     """By default recognised from the path."""
     episode: str = ""
-    """CSV, npz, D4RL, .pt: the key that tells episodes apart, or `none` if each file is one episode."""
+    """CSV, npz, flat HDF5, .pt: the key that tells episodes apart (in a CSV also several, as subject,trial),
+    `none` if each file is one episode, or `rows` if the arrays' first axis counts episodes."""
+    split: str = ""
+    """robomimic: take only the demos of this split under mask/, such as train or valid."""
+    task: str = ""
+    """LeRobot: take only the episodes of the task with this index or description, or of `all`."""
     horizon: int | None = None
-    """npz, D4RL, .pt: episodes also end after this many rows. For files that do not mark timeouts."""
+    """npz, flat HDF5, .pt: episodes also end after this many rows. For files that do not mark timeouts."""
     time: str = ""
-    """CSV: the column that orders an episode's rows, or `none` for the file's order."""
+    """The column that orders a CSV's rows, or `none` for the file's order and no doubts about clocks."""
     decimal: Literal["point", "comma"] | None = None
     """CSV: the decimal mark, where the file leaves it open."""
     encoding: str = "utf-8-sig"

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from gpil_data.episodes import Episode
 from gpil_data.errors import GpilError
 from gpil_data.files import reading
 from gpil_data.import_options import Format, ImportOptions
 from gpil_data.importers import video
+from gpil_data.importers.images import resizable
 from gpil_data.importers.selection import Selection
-from gpil_data.importers.source import listed
-from gpil_data.importers.spaces import action_space_of
+from gpil_data.importers.source import listed, same_ending
+from gpil_data.importers.spaces import action_space_of, without_text
 from gpil_data.importers.writing import ImportReport, episode_of, numbers, store_episodes
 from gpil_data.store import ID_PATTERN, dataset_path, exists, require_free
 
@@ -34,6 +36,7 @@ FORMATS: dict[Format, tuple[str, tuple[str, ...]]] = {
 # The file by which a folder is known.
 MARKERS: dict[str, Format] = {
     "data/metadata.json": "minari",
+    "data/main_data.hdf5": "minari",
     "main_data.hdf5": "minari",
     "meta/info.json": "lerobot",
     ".zgroup": "zarr",
@@ -48,9 +51,9 @@ def recognise(path: Path) -> Format:
     else:
         found = [name for marker, name in MARKERS.items() if (path / marker).exists()][:1]
         endings = {file.suffix.lower() for file in path.iterdir()} - {".txt"}
-        found = found or [
-            name for name in FORMATS if name in ("videos", "csv") and endings & {*FORMATS[name][1]}
-        ]
+        kinds = [name for name in FORMATS if endings & {*FORMATS[name][1]}]
+        # ALOHA films its HDF5 files, and keeps the videos beside them.
+        found = found or [name for name in kinds if name in ("hdf5", "npz")] or kinds
     if len(found) != 1:
         raise GpilError(f"cannot tell the format of {path}; choose --format from {listed(found or FORMATS)}")
     return found[0]
@@ -75,26 +78,34 @@ def import_dataset(
         if not (ID_PATTERN.fullmatch(str(path)) and exists(str(path))):
             raise GpilError(f"there is no file, folder or Minari dataset {path}")
         location = dataset_path(str(path))
-    reader = import_module(f"{__name__}.{FORMATS[settings.format or recognise(location)][0]}")
+    format = settings.format or recognise(location)
+    for option, only in ("split", "hdf5"), ("task", "lerobot"):
+        if getattr(settings, option) and format != only:
+            raise GpilError(f"--{option} is for the format {only}, and {path} is {format}")
+    reader = import_module(f"{__name__}.{FORMATS[format][0]}")
+    observation_space = None if observation_space is None else without_text(observation_space)
     with ExitStack() as stack:
         with reading(location):
             source = reader.read(location, settings, stack)
-            chosen = Selection.of(source, settings)
+            chosen = Selection.of(source, settings, observation_space)
             if not chosen.actions:
                 action_space = None
             elif action_space is None:
                 action_space = source.spaces.get(chosen.actions[0]) if len(chosen.actions) == 1 else None
                 action_space = action_space or action_space_of(chosen.all_actions())
         single = {name: keys[0] for name, keys in chosen.observations.items() if len(keys) == 1}
+        stated = {name: source.spaces[key] for name, key in single.items() if key in source.spaces}
+        if settings.size:
+            stated = {n: s for n, s in stated.items() if not resizable(s.shape or (), np.dtype(s.dtype))}
         info, tally = store_episodes(
             dataset_id,
             guarded(chosen.episodes(), location),
             observation_space=observation_space,
             action_space=action_space,
             source={"format": source.format, "name": location.resolve().name},
-            stated={name: source.spaces[key] for name, key in single.items() if key in source.spaces},
-            size=settings.size,
+            stated=stated,
             keep_failures=settings.keep_failures,
+            evidence=chosen.evidence,
         )
     return ImportReport(info, source.format, tally, chosen.notes())
 
@@ -134,12 +145,17 @@ def import_arrays(
         action_space = action_space_of(numbers(array, "actions") for array in lists["actions"])
 
     def episodes() -> Iterator[Episode]:
-        count = 0
+        count, spare = 0, None
         for count, observed in enumerate(observations, 1):
             if any(len(values) < count for values in lists.values()):
                 break
             own = {name: values[count - 1] for name, values in lists.items()}
-            yield episode_of(count - 1, observed, own.get("actions"), own.get("success"), after_step=False)
+            episode = episode_of(
+                count - 1, observed, own.get("actions"), own.get("success"), after_step=False
+            )
+            if episode.actions is not None:
+                spare = same_ending(episode.steps + 1 - len(own["actions"]), spare, f"episode {count - 1}")
+            yield episode
         for name, values in lists.items():
             if len(values) != count:
                 raise GpilError(f"{name} has {len(values)} entries, and needs one for each episode")

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from gpil_data.errors import GpilError
 from gpil_data.files import require
 from gpil_data.import_options import ImportOptions
-from gpil_data.importers.source import Columns, Source
+from gpil_data.importers.source import Columns, Source, columns_of
 
 
 def arrow_rows(column: Any) -> np.ndarray:
@@ -35,7 +34,7 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
             table = pa.ipc.open_stream(stack.enter_context(pa.memory_map(str(shard)))).read_all()
             keys = [key for key in ("obs", "acts", "rews") if key in table.column_names]
             for row in range(len(table)):
-                yield {key: partial(arrow_rows, table[key][row].values) for key in keys}
+                yield columns_of({key: arrow_rows(table[key][row].values) for key in keys}, options.size)
 
     shards = [entry["filename"] for entry in json.loads((path / "state.json").read_bytes())["_data_files"]]
     if missing := [name for name in shards if not (path / name).exists()]:

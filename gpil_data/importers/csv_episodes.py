@@ -1,6 +1,5 @@
-"""CSV files with one row per observation: which columns mean what, and which rows make an episode."""
+"""CSV files with one row per observation: which columns mean what."""
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -10,24 +9,14 @@ import numpy as np
 
 from gpil_data.errors import GpilError
 from gpil_data.import_options import ImportOptions
-from gpil_data.importers.csv_table import TIME_NAMES, Table, read_table
-from gpil_data.importers.source import (
-    FLAGS,
-    SUCCESS,
-    Columns,
-    Source,
-    files_in,
-    find_key,
-    first_of,
-    listed,
-    matching,
-    natural,
-)
+from gpil_data.importers import names
+from gpil_data.importers.csv_cells import outcome_words
+from gpil_data.importers.csv_rows import episode_rows, refuse_counters
+from gpil_data.importers.csv_table import Table, read_table
+from gpil_data.importers.marks import success_named
+from gpil_data.importers.source import Column, Columns, Source, files_in, listed, matching
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-ACTION = re.compile(r"(actions?|acts?)([\W\d_].*)?")
-ENDS = (*FLAGS, "terminal", "timeout")
-NOT_OBSERVED = (*ENDS, *SUCCESS, "reward", "rewards", "return", "index")
 
 
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
@@ -36,100 +25,82 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
     tables = [read_table(file, options) for file in files]
     first = tables[0]
     for table in tables:
-        if not options.keys and (odd := table.columns.keys() ^ first.columns.keys()):
+        if not options.keys and (odd := {*table.names} ^ {*first.names}):
             raise GpilError(f"{table.path} and {first.path} differ in the columns {listed(sorted(odd))}")
-    names = [name for name in first.columns if name != first.episode]
-    times = [first.time, *(name for name in names if TIME_NAMES.fullmatch(name))]
+    split = [(table, *episode_rows(table, options, path.is_dir())) for table in tables]
+    times = list(dict.fromkeys(time for _, _, time in split if time))
+    keys = [name for name in first.names if name not in first.labelled]
     # A column without any number is text. One with some is data, and its other cells are faults.
-    numbers = [n for n in names if not all(np.isnan(t.columns.get(n, np.nan)).all() for t in tables)]
-    actions = [key for name in options.action_keys for key in matching(names, name)]
-    actions = actions or list(filter(ACTION.fullmatch, numbers))
-    success = first_of(names, *SUCCESS)
-    if options.success and options.success.lower() != "none":
-        success = find_key(names, options.success)
-    others = {*times, *actions, *NOT_OBSERVED, *(f"next_{name}" for name in names)}
-    episodes = [(table, rows) for table in tables for rows in episode_rows(table, options, path.is_dir())]
+    numbers = [name for name in keys if any(name in table.columns for table in tables)]
+    actions = [key for name in options.action_keys for key in matching(keys, name)]
+    actions = actions or names.named(numbers, names.ACTION)
+    worded = [key for key in keys if any(outcome_words(set(t.texts.get(key, ()))) for t in tables)]
+    worded += [key for key in keys if key == "result" and key not in (*numbers, *worded)]
+    success = success_column([key for key in keys if key not in first.dropped], worded, options)
+    successors = {f"next_{name}" for name in keys}
+    flags = set(names.named(keys, *names.ENDS))
+    rewards = set(names.named(keys, names.REWARD))
+    others = {*times, *worded, *actions, *successors, *names.named(keys, *names.NOT_OBSERVED)}
+    observed = [name for name in numbers if name not in others]
+    if not options.episode and all(len(groups) == 1 and not table.labelled for table, groups, _ in split):
+        refuse_counters(tables, [name for name in observed if name not in first.dropped])
     # One column of whole numbers is a discrete action.
-    taken = np.concatenate([t.columns.get(actions[0], []) for t in tables]) if len(actions) == 1 else None
-    discrete = taken is not None and bool((np.isnan(taken) | (taken == taken.round())).all())
+    taken = [t.columns[name] for t in tables for name in actions if name in t.columns and len(actions) == 1]
+    discrete = bool(taken) and all((np.isnan(a) | (a == a.round())).all() and a.ndim == 1 for a in taken)
+    spare_action = successors.isdisjoint(keys)
 
-    def column(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
-        if name == success:
-            return cells(table, name, rows, blank=0.0)
+    def read_column(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
+        empty = table.empty[name][rows]
+        if name == success and (row := table.faults.get(name)) is not None:
+            raise GpilError(
+                f"line {table.lines[row]} of {table.path}: {table.texts[name][row][:40]!r} in column {name} "
+                f"says neither success nor failure; pass --success {name}=WORD, or --success none"
+            )
+        if name == success and not empty[0] and empty[1:].all():  # an outcome, written once
+            return table.cells(name, rows[:1]).repeat(len(rows))
+        if name == success or name in flags:
+            return table.cells(name, rows, blank=0.0)
+        if name in rewards:  # there is one fewer than observations, so the first or last may be missing
+            paid = table.cells(name, rows, blank=np.nan)
+            return np.nan_to_num(paid[1:] if np.isnan(paid[0]) else paid[: len(paid) - np.isnan(paid[-1])])
         if name not in actions:
-            return cells(table, name, rows)
-        taken = cells(
-            table, name, rows[:-1] if table.empty[name][rows[-1]] else rows
-        )  # the last is not needed
-        return taken.astype(np.int64) if discrete and np.isfinite(taken).all() else taken
+            return table.cells(name, rows)
+        values = table.cells(name, rows[:-1] if spare_action else rows)  # the last one leads nowhere
+        return values.astype(np.int64) if discrete and np.isfinite(values).all() else values
 
-    def columns() -> Iterator[Columns]:
-        for table, rows in episodes:
-            yield {name: partial(column, table, name, rows) for name in names if name in table.columns}
+    def traits(table: Table, name: str) -> tuple[bool, bool]:
+        """Whether a column is sure to read as one number per row, and as numbers at all."""
+        numeric = name in table.columns and name not in table.faults
+        single = numeric and table.columns[name].ndim == 1
+        blanks_matter = name not in flags and name not in rewards
+        return name == success or (single and not (blanks_matter and table.empty[name].any())), numeric
+
+    known = [{name: traits(table, name) for name in keys if name in table.empty} for table in tables]
+
+    def episodes() -> Iterator[Columns]:
+        for (table, groups, _), own in zip(split, known, strict=True):
+            for rows in groups:
+                yield {n: Column(partial(read_column, table, n, rows), len(rows), *own[n]) for n in own}
 
     return Source(
         format="CSV",
-        episodes=columns,
-        observations={"": [name for name in numbers if name not in others]},
+        episodes=episodes,
+        observations={"": observed},
         actions=actions,
         success=success,
         after_step=False,
+        declares=False,
         join=True,
-        notes=[f"Rows ordered by: {first.time}"] if first.time else [],
+        notes=[f"Rows ordered by: {listed(times)}"] if times else [],
     )
 
 
-def cells(table: Table, name: str, rows: np.ndarray, blank: float | None = None) -> np.ndarray:
-    """A column's numbers in these rows. An empty cell is a fault, unless `blank` says what it means."""
-    if name not in table.columns:
-        raise GpilError(f"{table.path} has no column {name}")
-    if name in table.faults:
-        line, cell = table.faults[name]
-        raise GpilError(f"line {line} of {table.path}: {cell[:40]!r} in column {name} is not a number")
-    empty = table.empty[name][rows]
-    if blank is None and empty.any():
-        raise GpilError(f"line {table.lines[rows[empty][0]]} of {table.path}: column {name} is empty")
-    return np.where(empty, blank or 0.0, table.columns[name][rows])
-
-
-def episode_rows(table: Table, options: ImportOptions, in_folder: bool) -> list[np.ndarray]:
-    """The rows of each episode, in the order of time."""
-    everything = np.arange(len(table.lines))
-    flags = [name for name in ENDS if name in table.columns]
-    if table.episode:
-        labels = cells(table, table.episode, everything).astype(int)
-        if len(back := np.flatnonzero(np.diff(labels) < 0)) and not (table.time or options.time):
-            raise GpilError(
-                f"line {table.lines[back[0] + 1]} of {table.path} returns to an earlier {table.episode}; "
-                "if its rows belong together, pass --time COLUMN or --time none"
-            )
-        groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-        groups = [groups[at] for at in sorted(range(len(groups)), key=lambda at: natural(table.labels[at]))]
-    elif flags and not options.episode:
-        last = np.any([cells(table, name, everything, blank=0.0) for name in flags], axis=0)
-        if not (last[-1] or in_folder):
-            raise GpilError(f"the last row of {table.path} is not {flags[0]}, so the file may be truncated")
-        groups = np.split(everything, np.flatnonzero(last[:-1]) + 1)
-    elif in_folder or options.episode:
-        groups = [everything]
-    else:
-        raise GpilError(
-            f"no column of {table.path} tells episodes apart; name one of {listed(table.columns)} "
-            "with --episode, or pass --episode none if the file is one episode"
-        )
-    return [in_order(table, table.time, rows) for rows in groups] if table.time else groups
-
-
-def in_order(table: Table, time: str, rows: np.ndarray) -> np.ndarray:
-    hint = "--time none takes the rows in the file's order"
-    try:
-        times = cells(table, time, rows)
-    except GpilError as error:
-        raise GpilError(f"{error}; {hint}") from None
-    order = np.argsort(times, kind="stable")
-    if len(same := np.flatnonzero(~(np.diff(times[order]) > 0))):
-        first, second = table.lines[rows[order[same[0] : same[0] + 2]]]
-        raise GpilError(
-            f"lines {first} and {second} of {table.path} have the same {time} in one episode; {hint}"
-        )
-    return rows[order]
+def success_column(keys: list[str], worded: list[str], options: ImportOptions) -> str | None:
+    """The one that the user names, or that has a usual name, or whose cells say success and failure."""
+    if options.success:
+        return success_named(keys, options)
+    worded = [key for key in worded if key in keys]
+    found = names.plainest(keys, names.SUCCESS, names.FAILURE)
+    if not found and len(worded) > 1:
+        raise GpilError(f"any of {listed(worded)} could mark success; choose with --success")
+    return found or next(iter(worded), None)

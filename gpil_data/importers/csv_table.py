@@ -3,10 +3,10 @@
 import csv
 import re
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -14,38 +14,65 @@ import numpy as np
 
 from gpil_data.errors import GpilError
 from gpil_data.import_options import ImportOptions
-from gpil_data.importers.source import find_key, listed, plain
+from gpil_data.importers import names
+from gpil_data.importers.csv_cells import (
+    NUMBER,
+    folded,
+    hides_numbers,
+    number,
+    numeric,
+    read_texts,
+    split_unit,
+)
+from gpil_data.importers.source import find_key, listed, matching, plain
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
 SAMPLE_ROWS = 300
-EPISODE_NAMES = re.compile(
-    r"(episode|ep|trajectory|traj|demo|trial|run|rollout)([_.-]?(id|index|idx|no|nr))?"
-)
-TIME_NAMES = re.compile(
-    r"(t|time|time[_-]?s(tamp|tep)?|step|frame)([_.-]?(id|index|idx|s|ms|ns|sec)|_?[(\[]\w+[)\]])?"
-)
-WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 MARKS = {"point": ".", "comma": ","}
-# A number with each decimal mark. The other mark, a space or an apostrophe may group its thousands.
-NUMBER = {
-    mark: re.compile(
-        rf"[+-]?([1-9]\d{{0,2}}([{other}\s'’]\d{{3}})+|\d*)(\{mark}\d*)?(?<=[\d{mark}])([eE][+-]?\d+)?"
-    )
-    for mark, other in (".,", ",.")
-}
 Rows = Iterator[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
-    columns: dict[str, np.ndarray]  # by lower-case name; NaN where a cell holds no number
+    names: list[str]  # in lower case
     lines: np.ndarray  # each row's line in the file
-    empty: dict[str, np.ndarray]  # whether each cell is empty
-    faults: dict[str, tuple[int, str]]  # the line and text of a column's first cell that is not a number
-    episode: str | None  # the column that tells episodes apart; it holds indices into `labels`
-    labels: list[str]
-    time: str | None  # the column that orders the rows
+    logs: np.ndarray  # how often the header stands again above each row
+    labelled: list[str]  # the columns that tell episodes apart
+    dropped: set[str]  # those that the user leaves out
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # numbers: [rows] or [rows, list]
+    texts: dict[str, np.ndarray] = field(default_factory=dict)  # the cells that are not plain numbers
+    empty: dict[str, np.ndarray] = field(default_factory=dict)  # whether each cell is empty
+    faults: dict[str, int] = field(default_factory=dict)  # a column's first row that cannot be read
+
+    def cells(
+        self, name: str, rows: np.ndarray | slice = slice(None), blank: float | None = None
+    ) -> np.ndarray:
+        """A column's numbers in these rows. An empty cell is a fault, unless `blank` says what it means."""
+        if (row := self.faults.get(name)) is not None:
+            raise GpilError(
+                f"line {self.lines[row]} of {self.path}: {self.texts[name][row][:40]!r} in column {name} "
+                f"is not a number, or not written like the others; --drop {name} leaves the column out"
+            )
+        empty = self.empty[name][rows]
+        if not empty.any():
+            return self.columns[name][rows]
+        if blank is None:
+            raise GpilError(f"line {self.lines[rows][empty][0]} of {self.path}: column {name} is empty")
+        return np.where(empty, blank, self.columns[name][rows] if name in self.columns else blank)
+
+    def label_codes(self, name: str) -> np.ndarray:
+        """A number for each text. A label that is written only on its first row holds for those below."""
+        texts, empty = self.texts[name], self.empty[name]
+        written = texts[~empty]
+        once = not empty[0] and not (written[1:] == written[:-1]).any()
+        if empty.any() and not (once or names.RECORDER.fullmatch(name)):
+            raise GpilError(f"line {self.lines[empty][0]} of {self.path}: column {name} is empty")
+        above = np.maximum.accumulate(np.where(empty, empty.argmin(), np.arange(len(empty))))
+        return np.unique(texts[above], return_inverse=True)[1]
+
+    def bare_t(self) -> list[str]:
+        return ["t"] if "t" in self.names and "t" not in self.dropped else []
 
 
 def rows_of(path: Path, encoding: str, separator: str) -> Rows:
@@ -63,33 +90,12 @@ def rows_of(path: Path, encoding: str, separator: str) -> Rows:
         ) from error
 
 
-def number(cell: str, mark: str) -> float | None:
-    text = cell.replace("−", "-")
-    if NUMBER[mark].fullmatch(text) and text.strip("+-.,"):
-        return float(re.sub(rf"[^\deE+\{mark}-]", "", text).replace(",", "."))
-    word = text.casefold()
-    return float(word) if word.lstrip("+-") in ("nan", "inf", "infinity") else WORDS.get(word)
-
-
-def seconds(cell: str) -> float | None:
-    """An ISO date and time, which may order the rows."""
-    try:
-        moment = datetime.fromisoformat(cell)
-    except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def numeric(cell: str) -> bool:
-    return any(number(cell, mark) is not None for mark in NUMBER)
-
-
 def filled(cells: list[str]) -> int:
     return max(index for index, cell in enumerate(cells, 1) if cell)
 
 
 def name_of(cell: str) -> str:
-    return plain(cell.lstrip("#"))
+    return re.sub(r"^(.+)[_.]next$", r"next_\1", plain(cell.lstrip("#")))
 
 
 def find_header(path: Path, encoding: str) -> tuple[str, int, list[str]]:
@@ -98,7 +104,7 @@ def find_header(path: Path, encoding: str) -> tuple[str, int, list[str]]:
     if not samples[","]:
         raise GpilError(f"{path} is empty")
     split = [mark for mark, rows in samples.items() if 2 * sum(len(row) > 1 for _, row in rows) > len(rows)]
-    if split[:1] == [","] and all(len(row) == 1 for _, row in samples[","] if not any(map(numeric, row))):
+    if split[:1] == [","] and {len(row) for _, row in samples[","] if not any(map(numeric, row))} == {1}:
         split = split[1:] or ["\t"]  # only numbers have commas in them, so those are decimal marks
     separator = split[0] if split else "\t"
     rows = samples[separator]
@@ -112,8 +118,9 @@ def find_header(path: Path, encoding: str) -> tuple[str, int, list[str]]:
 
     first = next((at for at, (_, row) in enumerate(rows) if is_data(row)), len(rows))
     wide = [(line, row) for line, row in rows[:first] if filled(row) > max(columns)]
-    named = [(line, row) for line, row in wide if any(EPISODE_NAMES.fullmatch(name_of(c)) for c in row)]
+    named = [(line, row) for line, row in wide if any(names.EPISODE.fullmatch(name_of(c)) for c in row)]
     found = named or [(line, row) for line, row in wide if not any(map(numeric, row))] or wide[:1]
+    found = [(line, row) for line, row in found if not row[0].startswith("#")] or found
     if not found:
         raise GpilError(
             f"{path} needs a header that names its {max(columns) + 1} columns; "
@@ -131,6 +138,7 @@ def decimal_mark(path: Path, rows: Rows, separator: str) -> str:
     for line, row in rows:
         for cell in row:
             if "." in cell or "," in cell:
+                cell = split_unit(cell)[0]
                 readings = [mark for mark in NUMBER if number(cell, mark) is not None]
                 if len(readings) == 1 and readings[0] in cell:
                     return readings[0]
@@ -141,61 +149,104 @@ def decimal_mark(path: Path, rows: Rows, separator: str) -> str:
     return "."
 
 
+def label_columns(columns: list[str], wanted: str) -> list[str]:
+    """The columns that the user names to tell episodes apart, or else those with a usual name for that."""
+    if not wanted:
+        return names.named(columns, names.RECORDER) + names.named(columns, names.EPISODE)
+    if wanted.lower() == "none":
+        return []
+    return [find_key(columns, name) for name in ([wanted] if plain(wanted) in columns else wanted.split(","))]
+
+
 def read_table(path: Path, options: ImportOptions) -> Table:
     separator, header_line, header = find_header(path, options.encoding)
-    names = [name_of(cell) for cell in header[: filled(header)]]
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+    heads = [name_of(cell) for cell in header[: filled(header)]]
+    if twice := [name for name, count in Counter(heads).items() if name and count > 1]:
         raise GpilError(f"{path} has more than one column named {twice[0]}")
-    episodes = candidates(names, options.episode, EPISODE_NAMES)
-    if len(episodes) > 1:
-        raise GpilError(f"{path}: any of {listed(episodes)} could tell episodes apart; choose with --episode")
-    episode, time = next(iter(episodes), None), next(iter(candidates(names, options.time, TIME_NAMES)), None)
+    # A column with no name is a spreadsheet's margin or the row numbers that pandas writes.
+    at = {name: index for index, name in enumerate(heads) if name and not name.startswith("unnamed:")}
+    dropped = {name for pattern in options.drop for name in matching(list(at), pattern)}
+    labelled = label_columns([name for name in at if name not in dropped], options.episode)
+    headers: set[int] = set()
 
     def body() -> Rows:
         for line, row in rows_of(path, options.encoding, separator):
             comment = row[0].startswith("#") and not any(map(numeric, row[1:]))
-            if line > header_line and not comment and row != header:
-                if len(row) < len(names) or filled(row) > len(names):
+            if line > header_line and row == header:
+                headers.add(line)
+            elif line > header_line and not comment:
+                if len(row) < len(heads) or filled(row) > len(heads):
                     raise GpilError(
-                        f"line {line} of {path} has {filled(row)} cells under {len(names)} column names; "
+                        f"line {line} of {path} has {filled(row)} cells under {len(heads)} column names; "
                         "the file may be truncated, or hold decimal commas without quotes"
                     )
                 yield line, row
 
     mark = MARKS[options.decimal] if options.decimal else decimal_mark(path, body(), separator)
     values, blank, lines = array("d"), bytearray(), array("q")
-    faults: dict[str, tuple[int, str]] = {}
-    labels: dict[str, int] = {}
+    texts: dict[str, dict[int, str]] = defaultdict(dict)
 
-    def value(line: int, name: str, cell: str) -> float:
-        if name == episode and cell:
-            return labels.setdefault(re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", plain(cell)), len(labels))
-        if mark == ".":
+    @cache
+    def label(cell: str) -> str:
+        cell = f"{float(cell):.15g}" if re.fullmatch(r"\d\.\d+[eE]\+\d\d", cell) else cell  # as NumPy writes
+        return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", folded(cell))
+
+    def value(name: str, cell: str) -> float:
+        if name in labelled:
+            cell = label(cell)
+        elif mark == "." and "_" not in cell:
             try:
                 return float(cell)
             except ValueError:
                 pass
-        found = number(cell, mark)
-        found = seconds(cell) if found is None and name == time else found
-        if found is None and cell:
-            faults.setdefault(name, (line, cell))
-        return np.nan if found is None else found
+        if name not in labelled and (found := number(cell, mark)) is not None:
+            return found
+        if cell:
+            texts[name][len(lines)] = cell
+        return np.nan
 
     for line, row in body():
-        values.extend([value(line, name, cell) for name, cell in zip(names, row, strict=False)])
-        blank.extend([not cell for cell in row[: len(names)]])
+        values.extend([value(name, cell) for name, cell in zip(heads, row, strict=False)])
+        blank.extend([not cell for cell in row[: len(heads)]])
         lines.append(line)
-    cells = np.frombuffer(values).reshape(-1, len(names)).T
-    empty = np.frombuffer(blank, bool).reshape(-1, len(names)).T
-    # A column with no name is a spreadsheet's margin or the row numbers that pandas writes.
-    at = {name: index for index, name in enumerate(names) if name and not name.startswith("unnamed:")}
-    columns = {name: cells[index] for name, index in at.items()}
-    blanks = {name: empty[index] for name, index in at.items()}
-    return Table(path, columns, np.array(lines), blanks, faults, episode, list(labels), time)
+    table = Table(path, list(at), np.array(lines), np.searchsorted(sorted(headers), lines), labelled, dropped)
+    cells = np.frombuffer(values).reshape(-1, len(heads)).T
+    empty = np.frombuffer(blank, bool).reshape(-1, len(heads)).T
+    for name, index in at.items():
+        table.empty[name] = empty[index]
+        if name in texts or name in labelled:
+            add_texts(table, name, cells[index], texts[name], mark, options)
+        elif not empty[index].all():
+            table.columns[name] = cells[index]
+    return table
 
 
-def candidates(names: list[str], wanted: str, usual: re.Pattern[str]) -> list[str]:
-    """The column that the user names for a role, or else those with a usual name for it."""
-    if not wanted:
-        return list(filter(usual.fullmatch, names))
-    return [] if wanted.lower() == "none" else [find_key(names, wanted)]
+def add_texts(
+    table: Table, name: str, numbers: np.ndarray, texts: dict[int, str], mark: str, options: ImportOptions
+) -> None:
+    """Add a column with cells that are not plain numbers: as text, and as numbers if they hold any."""
+    table.texts[name] = np.full(len(numbers), "", object)
+    table.texts[name][list(texts)] = list(texts.values())
+    if name in table.labelled:
+        return
+    distinct = dict.fromkeys(texts.values())
+    key, _, goal = options.success.partition("=")
+    if goal and plain(key) == name and number(goal, ".") is None:
+        read = {text: [float(folded(text) == folded(goal))] for text in distinct}
+    else:
+        timely = name in (plain(options.time), "t") or bool(names.ORDER.fullmatch(name))
+        flag = bool(names.named([name], names.SUCCESS, names.FAILURE, *names.ENDS))
+        read = read_texts(distinct, mark, timely=timely, flag=flag)
+    plain_numbers = not np.isnan(numbers).all()
+    if plain_numbers and not all(len(text) == 1 or text.isalpha() for text in read):
+        read = {}  # a bare number beside one with a unit may be in another
+    if unread := [row for row, text in texts.items() if text not in read]:
+        table.faults[name] = unread[0]
+        if plain_numbers or 2 * len(unread) <= len(texts) or hides_numbers(distinct):
+            table.columns[name] = numbers
+        return
+    width = len(next(iter(read.values())))
+    table.columns[name] = np.repeat(numbers[:, None], width, axis=1)
+    table.columns[name][list(texts)] = [read[text] for text in texts.values()]
+    if width == 1:
+        table.columns[name] = table.columns[name][:, 0]

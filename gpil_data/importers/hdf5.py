@@ -1,8 +1,9 @@
-"""HDF5 files: robomimic's group per demo, and D4RL's flat arrays."""
+"""HDF5 files: a group per episode (robomimic, Isaac Lab, ManiSkill), or flat arrays (D4RL, ALOHA)."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,51 +13,71 @@ import numpy as np
 from gpil_data.episodes import flatten
 from gpil_data.errors import GpilError
 from gpil_data.import_options import ImportOptions
-from gpil_data.importers.source import Columns, Source, entries, first_of, flat_source, natural, read_rows
+from gpil_data.importers import names
+from gpil_data.importers.arrays import Files
+from gpil_data.importers.source import (
+    Columns,
+    Source,
+    columns_of,
+    files_in,
+    listed,
+    natural,
+    usable,
+    word_flag,
+)
 
-FULL_REWARD = "a reward of 1"
+SUFFIXES = (".hdf5", ".h5")
 
 
-def numeric_arrays(group: Any) -> dict[str, Any]:
-    found = flatten(group).items()
-    return {k: v for k, v in found if isinstance(v, h5py.Dataset) and v.shape and v.dtype.kind in "biuf"}
+def arrays_in(group: Any) -> dict[str, Any]:
+    """A group's arrays by their paths, and the attributes that may hold its outcome."""
+    found = {key: value for key, value in flatten(group).items() if isinstance(value, h5py.Dataset)}
+    for key in group.attrs:
+        if names.named([key], names.SUCCESS, names.FAILURE) or group.attrs.get_id(key).dtype == bool:
+            value = group.attrs[key]
+            text = value.decode() if isinstance(value, bytes) else value
+            found.setdefault(key, np.asarray(word_flag(text, key) if isinstance(text, str) else value))
+    return usable(found)
+
+
+def episode_groups(file: Any) -> list[str]:
+    """The paths of the groups that hold an episode each, such as data/demo_0 or traj_0."""
+    groups = [key for key in file if file.get(key, getclass=True) is h5py.Group]
+    if "data" in groups:
+        return [f"data/{key}" for key in sorted(file["data"], key=natural)]
+    if "obs" in file or "observations" in file:
+        return []
+    return sorted((key for key in groups if re.search(r"\d$", key)), key=natural)
 
 
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
-    file = stack.enter_context(h5py.File(path, "r", rdcc_nbytes=2**25))
-    if isinstance(file.get("data"), h5py.Group):
-        return robomimic(file["data"], options)
-    arrays = {key: array for key, array in numeric_arrays(file).items() if not key.startswith("metadata/")}
-    return flat_source("D4RL HDF5", arrays, options)
+    files = Files(files_in(path, SUFFIXES), options, path.is_dir())
 
+    def episodes_in(name: Path, stack: ExitStack) -> Iterator[Columns]:
+        file = stack.enter_context(h5py.File(name, "r", rdcc_nbytes=2**25))
+        groups, splits = episode_groups(file), list(file["mask"]) if "data" in file and "mask" in file else []
+        if options.split:
+            if options.split not in splits:
+                raise GpilError(f"{name} has no split {options.split!r}; it has {listed(splits) or 'none'}")
+            wanted = {f"data/{demo}" for demo in file["mask"][options.split].asstr()[()]}
+            if missing := sorted(wanted.difference(groups)):
+                raise GpilError(f"the split {options.split} of {name} names {missing[0]}, which is not there")
+            yield from (columns_of(arrays_in(file[g]), options.size) for g in groups if g in wanted)
+        elif groups:
+            if splits:
+                files.notes["splits"] = f"Took all demos; --split takes one of: {listed(splits)}"
+            yield from (columns_of(arrays_in(file[group]), options.size) for group in groups)
+        else:
+            arrays = {key: array for key, array in arrays_in(file).items() if not key.startswith("metadata/")}
+            yield from files.split(name, arrays)
 
-def robomimic(data: Any, options: ImportOptions) -> Source:
-    names = sorted(data, key=natural)
-    keys = list(numeric_arrays(data[names[0]])) if names else []
-    observations = entries(keys, "obs")
-    if not (observations or options.keys):
+    source = files.source("HDF5", episodes_in, ordered=False)
+    with h5py.File(files.files[0], "r") as first:
+        if not isinstance(first.get("data"), h5py.Group):
+            return source
+    if not (source.observations or options.keys) and "states" in next(source.episodes(), ()):
         raise GpilError(
             "this robomimic file has no `obs`; extract them with robomimic's dataset_states_to_obs.py, "
             "or take the simulator's state with --keys states"
         )
-
-    def episodes() -> Iterator[Columns]:
-        for name in names:
-            arrays = numeric_arrays(data[name])
-            columns = {key: partial(read_rows, array, 0, len(array)) for key, array in arrays.items()}
-            yield columns | ({FULL_REWARD: partial(np.equal, arrays["rewards"], 1)} if rewarded else {})
-
-    def highest(key: str) -> float:
-        return max(np.max(data[name][key], initial=0) for name in names) if key in keys else 0
-
-    # `dones` may also flag the last step of a failure. A reward of 1, sparse or shaped, is the surer mark.
-    rewarded = highest("rewards") == 1
-    success = first_of(keys, "success", "is_success") or (FULL_REWARD if rewarded else None)
-    success = success or ("dones" if highest("dones") == 1 else None)
-    return Source(
-        format="robomimic HDF5",
-        episodes=episodes,
-        observations=observations,
-        actions=["actions"] if "actions" in keys else [],
-        success=success,
-    )
+    return replace(source, format="robomimic HDF5", pays_one=True)

@@ -1,116 +1,177 @@
-"""LeRobot datasets. In v2 each episode has files of its own, and in v3 episodes share them."""
+"""LeRobot datasets: rows in Parquet files, and cameras in those rows or in videos."""
 
-import io
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from gpil_data.errors import GpilError
 from gpil_data.files import reading, require
 from gpil_data.import_options import ImportOptions
 from gpil_data.importers.arrow import arrow_rows
-from gpil_data.importers.source import Columns, Source, first_of
-from gpil_data.importers.video import frames_at, stacked
+from gpil_data.importers.images import Size, decoded, stacked
+from gpil_data.importers.lerobot_places import Place, places_of
+from gpil_data.importers.source import Column, Columns, Source, listed
+from gpil_data.importers.video import frames_between, picture
+
+DEEPEST_CODE = 4095  # depth videos have 12 bits
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where an episode lies."""
+class Dataset:
+    def __init__(self, path: Path, size: Size) -> None:
+        self.path, self.size = path, size
+        self.info = json.loads((path / "meta/info.json").read_bytes())
+        self.features = {k: entry for k, entry in self.info["features"].items() if entry["dtype"] != "string"}
+        self.whole_column = lru_cache(maxsize=len(self.features) + 4)(self.read_column)
+        self.keys_in = cache(self.read_keys)
 
-    index: int
-    length: int
-    data: str
-    videos: dict[str, tuple[str, float]]  # by key: the file, and the second at which the episode starts in it
+    def inside(self, name: str) -> Path:
+        if Path(name).is_absolute() or ".." in Path(name).parts or not (self.path / name).is_file():
+            raise GpilError(f"{self.path} lacks its file {name}")
+        return self.path / name
 
+    def read_keys(self, name: str) -> list[str]:
+        import pyarrow.parquet as pq
 
-def places_v2(path: Path, info: dict[str, Any], cameras: list[str]) -> Iterator[Place]:
-    for entry in map(json.loads, filter(None, (path / "meta/episodes.jsonl").read_bytes().splitlines())):
-        index = entry["episode_index"]
-        fields = {"episode_index": index, "episode_chunk": index // info["chunks_size"]}
-        videos = {key: (info["video_path"].format(video_key=key, **fields), 0.0) for key in cameras}
-        yield Place(index, entry["length"], info["data_path"].format(**fields), videos)
+        with reading(self.path / name):
+            return pq.read_schema(self.inside(name)).names
 
+    def read_column(self, name: str, key: str) -> Any:
+        import pyarrow.parquet as pq
 
-def places_v3(path: Path, info: dict[str, Any], cameras: list[str]) -> Iterator[Place]:
-    import pyarrow.parquet as pq
+        with reading(self.path / name):
+            return pq.read_table(self.inside(name), columns=[key])[key]
 
-    def file_of(entry: dict[str, Any], part: str, template: str, **more: str) -> str:
-        chunk, file = entry[f"{part}/chunk_index"], entry[f"{part}/file_index"]
-        return info[template].format(chunk_index=chunk, file_index=file, **more)
+    def values(self, name: str, key: str, rows: np.ndarray) -> Any:
+        return self.whole_column(name, key).slice(rows[0], rows[-1] - rows[0] + 1).take(rows - rows[0])
 
-    for file in sorted(path.glob("meta/episodes/*/*.parquet")):
-        names = [name for name in pq.read_schema(file).names if not name.startswith("stats/")]
-        for entry in pq.read_table(file, columns=names).to_pylist():
-            videos = {
-                key: (
-                    file_of(entry, f"videos/{key}", "video_path", video_key=key),
-                    entry[f"videos/{key}/from_timestamp"],
+    def numbers(self, name: str, key: str, rows: np.ndarray) -> np.ndarray:
+        return arrow_rows(self.values(name, key, rows).combine_chunks())
+
+    @cached_property
+    def homes(self) -> dict[int, str]:
+        """The data file of each episode, by the files themselves."""
+        files = [
+            file.relative_to(self.path).as_posix() for file in sorted(self.path.glob("data/*/*.parquet"))
+        ]
+        return {int(i): name for name in files for i in np.unique(self.read_column(name, "episode_index"))}
+
+    def locate(self, place: Place) -> tuple[str, np.ndarray]:
+        """An episode's file and rows. The metadata's file may be stale, and may hold an aborted take."""
+
+        def rows_in(name: str) -> np.ndarray:
+            return np.flatnonzero(self.whole_column(name, "episode_index").to_numpy() == place.index)
+
+        name = place.data
+        if not len(rows := rows_in(name)):
+            rows = rows_in(name := self.homes.get(place.index, name))
+        if len(rows) < max(1, place.length):
+            raise GpilError(
+                f"{self.path / name} has {len(rows)} of the {place.length} rows of episode {place.index}"
+            )
+        order = "frame_index" if "frame_index" in self.keys_in(name) else "timestamp"
+        takes = np.split(rows, np.flatnonzero(np.diff(self.numbers(name, order, rows).ravel()) <= 0) + 1)
+        meant = takes if len(takes) == 1 else [take for take in takes if len(take) == place.length]
+        if len(meant) != 1:
+            raise GpilError(
+                f"{self.path / name} holds {len(takes)} takes as episode {place.index}, "
+                f"of {listed(str(len(take)) for take in takes)} rows; delete all but one"
+            )
+        return name, meant[0]
+
+    def column(self, place: Place, name: str, rows: np.ndarray, key: str) -> np.ndarray:
+        if key in place.videos:
+            return self.frames(place, key, self.numbers(name, "timestamp", rows).ravel().astype(float))
+        if self.features[key]["dtype"] == "image":
+            return stacked(
+                (decoded(cell["bytes"].as_py()) for cell in self.values(name, key, rows)), self.size
+            )
+        return self.numbers(name, key, rows)
+
+    def frames(self, place: Place, key: str, stamps: np.ndarray) -> np.ndarray:
+        """A frame for each row, from the episode's own part of the video."""
+        window, slack = place.videos[key], 0.5 / self.info["fps"]
+        file, coding = self.inside(window.file), self.features[key].get("info") or {}
+        depth = any(coding.get(flag) for flag in ("is_depth_map", "video.is_depth_map"))
+        convert = partial(picture, depth=depth)
+        times, frames = frames_between(file, window.start - slack, window.stop - slack, convert, self.size)
+        # As many frames as rows were written together, whatever clock stamped the rows.
+        if len(frames) != len(stamps):
+            wanted = window.start + stamps
+            nearest = np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
+            if (missed := np.abs(times[nearest] - wanted) > slack).any():
+                raise GpilError(
+                    f"{file} has no frame at {wanted[missed][0]:.3f} seconds for episode {place.index}, "
+                    f"whose {len(stamps)} rows have {len(frames)} frames; "
+                    "the camera lost some, or the file is truncated"
                 )
-                for key in cameras
-            }
-            yield Place(entry["episode_index"], entry["length"], file_of(entry, "data", "data_path"), videos)
+            frames = frames[nearest]
+        return depths(frames, coding) if frames.dtype == np.uint16 and "video.depth_max" in coding else frames
+
+
+def depths(codes: np.ndarray, coding: dict[str, Any]) -> np.ndarray:
+    """A depth video's codes in the recorded unit: whole millimetres, or metres."""
+    near, far, shift = (coding[f"video.{name}"] for name in ("depth_min", "depth_max", "shift"))
+    spaced = np.geomspace if coding["video.use_log"] else np.linspace
+    metres = spaced(near + shift, far + shift, DEEPEST_CODE + 1) - shift
+    if coding.get("depth_unit") == "m":
+        return metres.astype(np.float32)[codes]
+    return (1000 * metres).round().clip(0, 2**16 - 1).astype(np.uint16)[codes]
+
+
+def of_one_task(tasks: list[tuple[int, str]], wanted: str) -> list[bool]:
+    """Which episodes to take, given each one's task index and description."""
+    known = dict(sorted(tasks))
+    if wanted == "all" or (not wanted and len(known) < 2):
+        return [True] * len(tasks)
+    taken = [bool(wanted) and wanted.casefold() in (str(index), text.casefold()) for index, text in tasks]
+    if not any(taken):
+        choices = listed(f"{index} ({text})" if text else str(index) for index, text in known.items())
+        raise GpilError(
+            f"the dataset holds {len(known)} tasks, and a reward learns one goal; choose --task from "
+            f"{choices}, or pass --task all if they share a goal or the observation shows which it is"
+        )
+    return taken
 
 
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
     require("pyarrow", "reading LeRobot datasets")
-    import pyarrow.parquet as pq
+    dataset = Dataset(path, options.size)
+    features = dataset.features
+    places = places_of(path, dataset.info, [key for key in features if features[key]["dtype"] == "video"])
+    located, tasks = [], []
+    for place in places:
+        name, rows = dataset.locate(place)
+        numbered = "task_index" in dataset.keys_in(name)
+        tasks.append((dataset.numbers(name, "task_index", rows[:1]).item() if numbered else 0, place.task))
+        located.append((place, name, rows))
+    located = [each for each, taken in zip(located, of_one_task(tasks, options.task), strict=True) if taken]
 
-    info = json.loads((path / "meta/info.json").read_bytes())
-    version = info["codebase_version"]
-    if not version.startswith(("v2.", "v3.")):
-        raise GpilError(f"{path} is LeRobot {version}; versions 2.0, 2.1 and 3.0 can be read")
-    kinds = {key: entry["dtype"] for key, entry in info["features"].items() if entry["dtype"] != "string"}
-    cameras = [key for key, kind in kinds.items() if kind == "video"]
-    places = list((places_v2 if version.startswith("v2.") else places_v3)(path, info, cameras))
-    if len(places) < info["total_episodes"]:
-        raise GpilError(f"{path}/meta lists {len(places)} of the dataset's {info['total_episodes']} episodes")
+    def scalar(key: str) -> bool:
+        if not features[key]["dtype"].startswith(("bool", "int", "uint", "float")) or key.endswith("index"):
+            return False
+        return prod(features[key].get("shape") or dataset.column(*located[0], key).shape[1:]) == 1
 
-    def inside(name: str) -> Path:
-        if Path(name).is_absolute() or ".." in Path(name).parts or not (path / name).is_file():
-            raise GpilError(f"{path} lacks its file {name}")
-        return path / name
-
-    @lru_cache(maxsize=len(kinds) + 1)
-    def whole_column(name: str, key: str) -> Any:
-        with reading(path / name):
-            return pq.read_table(inside(name), columns=[key])[key]
-
-    def column(place: Place, key: str) -> np.ndarray:
-        if key in place.videos:
-            name, start = place.videos[key]
-            times = start + column(place, "timestamp").reshape(-1).astype(np.float64)
-            return frames_at(inside(name), times, 0.5 / info["fps"], options.size)
-        rows = np.flatnonzero(whole_column(place.data, "episode_index").to_numpy() == place.index)
-        if len(rows) < max(1, place.length):
-            raise GpilError(
-                f"{path / place.data} has {len(rows)} of the {place.length} rows of episode {place.index}"
-            )
-        values = whole_column(place.data, key).slice(rows[0], rows[-1] - rows[0] + 1).take(rows - rows[0])
-        if kinds.get(key) == "image":
-            files = (io.BytesIO(image["bytes"].as_py()) for image in values)
-            images = (Image.open(file, formats=["PNG", "JPEG"]).convert("RGB") for file in files)
-            return stacked(map(np.asarray, images), options.size)
-        return arrow_rows(values.combine_chunks())
+    scalars = set(filter(scalar, features)) if located else set()
 
     def episodes() -> Iterator[Columns]:
-        return ({key: partial(column, place, key) for key in kinds} for place in places)
+        for place, name, rows in located:
+            read = partial(dataset.column, place, name, rows)
+            yield {key: Column(partial(read, key), len(rows), key in scalars) for key in features}
 
-    observed = [key for key in kinds if key.startswith("observation.")]
-    success = first_of(kinds, "next.success", "success", "is_success")
+    observed = [key for key in features if key.startswith("observation.")]
     return Source(
-        format=f"LeRobot {version}",
+        format=f"LeRobot {dataset.info['codebase_version']}",
         episodes=episodes,
         observations={
             key.removeprefix("observation.") if len(observed) > 1 else "": [key] for key in observed
         },
-        actions=["action"] if "action" in kinds else [],
-        success=success,
-        after_step=success not in ("success", "is_success"),
+        actions=["action"] if "action" in features else [],
+        after_step=False,
+        pays_one=True,
     )

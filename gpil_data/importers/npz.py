@@ -11,7 +11,9 @@ import numpy as np
 
 from gpil_data.errors import GpilError
 from gpil_data.import_options import ImportOptions
-from gpil_data.importers.source import Columns, Source, first_of, flat_source, read_rows, windows
+from gpil_data.importers.arrays import Files
+from gpil_data.importers.images import Size
+from gpil_data.importers.source import Columns, Source, files_in, read_rows, usable, windows
 
 
 class Member:
@@ -31,23 +33,31 @@ class Member:
 
 
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
+    files = Files(files_in(path, [".npz"]), options, path.is_dir())
+
+    def episodes_in(file: Path, stack: ExitStack) -> Iterator[Columns]:
+        arrays = arrays_in(file, stack)
+        if "indices" in arrays and "obs" in arrays:
+            return imitation(arrays, options.size)
+        return files.split(file, arrays)
+
+    return files.source("npz", episodes_in)
+
+
+def arrays_in(path: Path, stack: ExitStack) -> dict[str, Any]:
     archive = stack.enter_context(zipfile.ZipFile(path))
     arrays: dict[str, Any] = {}
-    pickled = []
     for name in archive.namelist():
         key, member = name.removesuffix(".npy"), Member(stack.enter_context(archive.open(name)))
-        if member.dtype.hasobject:
-            pickled.append(key)
-        elif member.shape and member.dtype.kind in "biuf":
-            arrays[key] = np.load(stack.enter_context(archive.open(name))) if member.fortran else member
-    if needed := first_of(pickled, "obs", "observations"):
-        raise GpilError(f"{needed} in {path} is pickled, and unpickling could run code; save plain arrays")
-    if "indices" in arrays and "obs" in arrays:
-        return imitation(arrays)
-    return flat_source("flat npz", arrays, options)
+        if not member.dtype.hasobject:
+            whole = member.fortran or not member.shape
+            arrays[key] = np.load(stack.enter_context(archive.open(name))) if whole else member
+        elif key in ("obs", "observations"):
+            raise GpilError(f"{key} in {path} is pickled, and unpickling could run code; save plain arrays")
+    return usable(arrays)
 
 
-def imitation(arrays: dict[str, Any]) -> Source:
+def imitation(arrays: dict[str, Any], size: Size) -> Iterator[Columns]:
     """`indices` splits the steps. Every episode has one more row in `obs`, for its final observation."""
     obs, indices = arrays.pop("obs"), arrays.pop("indices")
     splits = read_rows(indices, 0, indices.shape[0])
@@ -55,11 +65,6 @@ def imitation(arrays: dict[str, Any]) -> Source:
     steps = {key: array for key, array in arrays.items() if key != "terminal" and array.shape[0] == ends[-1]}
     if (np.diff(ends, prepend=0) < 0).any() or ("acts" in arrays and "acts" not in steps):
         raise GpilError("the file's `indices` do not fit the lengths of its `obs` and `acts`")
-
-    def episodes() -> Iterator[Columns]:
-        observed = windows({"obs": obs}, ends + np.arange(1, len(ends) + 1))
-        for observations, rest in zip(observed, windows(steps, ends), strict=True):
-            yield {**observations, **rest}
-
-    actions = ["acts"] if "acts" in steps else []
-    return Source(format="imitation npz", episodes=episodes, observations={"": ["obs"]}, actions=actions)
+    observed = windows({"obs": obs}, ends + np.arange(1, len(ends) + 1), size)
+    for observations, rest in zip(observed, windows(steps, ends, size), strict=True):
+        yield {**observations, **rest}

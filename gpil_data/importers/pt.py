@@ -3,7 +3,9 @@
 import pickle
 import zipfile
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +13,8 @@ import torch
 from gpil_data.episodes import flatten
 from gpil_data.errors import GpilError
 from gpil_data.import_options import ImportOptions
-from gpil_data.importers.source import Source, flat_source
+from gpil_data.importers.arrays import Files
+from gpil_data.importers.source import Source, files_in, usable
 
 # Besides tensors, these files hold NumPy arrays of numbers. Loading may build those and nothing else.
 REBUILD = np.empty(0).__reduce__()[0]
@@ -25,6 +28,12 @@ ARRAY_PARTS = [
 
 
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
+    files = Files(files_in(path, [".pt", ".pth"]), options, path.is_dir())
+    loaded = lru_cache(maxsize=1)(arrays_in)
+    return files.source("GPIL .pt", lambda file, _: files.split(file, loaded(file)))
+
+
+def arrays_in(path: Path) -> dict[str, Any]:
     try:
         with torch.serialization.safe_globals(ARRAY_PARTS):  # type: ignore[arg-type]
             saved = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
@@ -36,5 +45,4 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
         raise GpilError(f"{path} holds a {type(saved).__name__}, not a dict with obs, next_obs and done")
     found = flatten(saved).items()
     arrays = {k: v.detach().numpy() if isinstance(v, torch.Tensor) else np.asarray(v) for k, v in found}
-    usable = {key: array for key, array in arrays.items() if array.ndim and array.dtype.kind in "biuf"}
-    return flat_source("GPIL .pt", usable, options)
+    return usable(arrays)

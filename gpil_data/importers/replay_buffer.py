@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,9 +15,11 @@ import zarr
 from gpil_data.errors import GpilError
 from gpil_data.files import require
 from gpil_data.import_options import ImportOptions
-from gpil_data.importers.source import SUCCESS, Source, first_of, windows
+from gpil_data.importers import names
+from gpil_data.importers.source import Source, listed, windows
 
-NOT_OBSERVED = ("action", "actions", "reward", "done", "timestamp", "stage", *SUCCESS)
+ENDS = "meta/episode_ends"
+NUMBERS = re.compile(r'"dtype": "[<>|][biuf]|"data_type": "(bool|u?int|float)')
 
 
 class Stored:
@@ -47,7 +50,7 @@ class Stored:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.array.shape
+        return tuple(json.loads(self.metadata)["shape"])
 
     @property
     def dtype(self) -> np.dtype:
@@ -57,31 +60,49 @@ class Stored:
         return self.array[rows]
 
 
+def folders(top: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """The path of every array under a folder, in a zip or not, with its metadata."""
+    files = [top / name for name in (".zarray", "zarr.json") if (top / name).exists()]
+    if files and "shape" in (metadata := json.loads(files[0].read_bytes())):
+        if len(files) > 1:
+            raise GpilError(f"{prefix} has the metadata of both zarr 2 and zarr 3")
+        yield prefix.rstrip("/"), json.dumps(metadata)
+        return
+    for child in top.iterdir():
+        if child.is_dir() and child.name != "__MACOSX":
+            yield from folders(child, f"{prefix}{child.name}/")
+
+
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
     top: Any = path
     store: Any = zarr.storage.LocalStore(path, read_only=True)
-    inner = ""
     if path.is_file():
         top = zipfile.Path(stack.enter_context(zipfile.ZipFile(path)))
-        store = stack.enter_context(zarr.storage.ZipStore(path, mode="r"))
-        inner = next((f"{child.name}/" for child in top.iterdir() if (child / "meta").exists()), "")
-
-    def stored(key: str, rows: int | None = None) -> Stored:
-        files = [top / f"{inner}{key}" / name for name in (".zarray", "zarr.json")]
-        metadata = "".join(json.dumps(json.loads(file.read_bytes())) for file in files if file.exists())
-        if not metadata:
-            raise GpilError(f"{path} has no array {key}, so it is not a whole Diffusion Policy replay buffer")
-        return Stored(store, inner + key, metadata, options, rows)
-
-    ends = stored("meta/episode_ends")[:]
+        store = zarr.storage.ZipStore(path, mode="r")
+    found = dict(folders(top))
+    roots = [key.removesuffix(ENDS) for key in found if f"/{key}".endswith(f"/{ENDS}")]
+    if len(roots) > 1:
+        raise GpilError(f"{path} holds several replay buffers; unpack it and import one of {listed(roots)}")
+    if not roots:
+        raise GpilError(f"{path} has no array {ENDS}, so it is not a whole Diffusion Policy replay buffer")
+    ends = Stored(store, roots[0] + ENDS, found[roots[0] + ENDS], options, None)[:]
+    stack.enter_context(store)  # a zip store can be closed only once it has been read
     if not len(ends) or (np.diff(ends, prepend=0) < 0).any():
-        raise GpilError(f"meta/episode_ends in {path} is empty or does not increase")
-    keys = sorted(child.name for child in (top / f"{inner}data").iterdir() if child.is_dir())
-    observed = [key for key in keys if key not in NOT_OBSERVED]
+        raise GpilError(f"{ENDS} in {path} is empty or does not increase")
+    data = f"{roots[0]}data/"
+    arrays = {
+        key.removeprefix(data): Stored(store, key, metadata, options, int(ends[-1]))
+        for key, metadata in sorted(found.items())
+        if key.startswith(data) and NUMBERS.search(metadata)
+    }
+    actions = [key for key in arrays if key in ("action", "actions")]
+    others = {*actions, "stage", *names.named(arrays, *names.NOT_OBSERVED)}
+    observed = [key for key in arrays if key not in others]
     return Source(
         format="Diffusion Policy zarr",
-        episodes=partial(windows, {key: stored(f"data/{key}", int(ends[-1])) for key in keys}, ends),
+        episodes=partial(windows, arrays, ends, options.size),
         observations={key if len(observed) > 1 else "": [key] for key in observed},
-        actions=[key for key in keys if key in ("action", "actions")][:1],
-        success=first_of(keys, *SUCCESS),
+        actions=actions[:1],
+        declares=False,
+        ordered=False,
     )

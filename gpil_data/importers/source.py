@@ -1,23 +1,38 @@
 """What every reader gives: episodes as named columns, and the names that its format uses."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from gpil_data.errors import GpilError
-from gpil_data.import_options import ImportOptions
+from gpil_data.importers.images import Pictures, Size, require_small, resizable, stacked
 
-EPISODE_BYTES = 2**30
-# One episode. A column is read only when it is called. `next_KEY` holds each row's successor under KEY.
-Columns = Mapping[str, Callable[[], np.ndarray]]
+BLOCK_BYTES = 2**25
+GOOD_WORDS = re.compile(r"succe(ss(ful)?|ed(ed)?)|pass(ed)?|ok|true|yes|[yt1]")
+BAD_WORDS = re.compile(r"fail(ed|ure)?|unsuccessful|false|no|[nf0]")
+
+
+class Column(NamedTuple):
+    """One key of one episode. It is read only when it is called."""
+
+    read: Callable[[], np.ndarray]
+    rows: int
+    scalar: bool = False  # whether it is sure to read as one number per row
+    numeric: bool = True  # false if reading it would only name a faulty cell
+
+    def __call__(self) -> np.ndarray:
+        return self.read()
+
+
+Columns = Mapping[str, Column]  # one episode; `next_KEY` holds each row's successor under KEY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,17 +41,30 @@ class Source:
     episodes: Callable[[], Iterator[Columns]]
     observations: Mapping[str, Sequence[str]]  # each entry of the observation, and the keys joined in it
     actions: Sequence[str] = ()
-    success: str | None = None
+    success: str | None = None  # where the reader knows it by more than its name
     after_step: bool = True  # whether a row's success flag describes the result of its step
+    pays_one: bool = False  # whether the format's convention is a reward of 1 at the goal
+    declares: bool = True  # whether the file says what is observed, or `observations` is all that is left
+    ordered: bool = True  # whether the keys come in the order in which they were written
     join: bool = False  # whether chosen keys always make one vector
     spaces: Mapping[str, gym.Space] = field(default_factory=dict)  # by key, where the file states them
-    notes: Sequence[str] = ()
+    notes: Collection[str] = ()
 
 
 def entries(keys: Iterable[str], prefix: str) -> dict[str, list[str]]:
     """An observation of all keys under `prefix`, or of `prefix` itself if that is an array."""
     under = [key for key in keys if key == prefix or key.startswith(f"{prefix}/")]
     return {key[len(prefix) + 1 :]: [key] for key in under}
+
+
+def usual_observations(keys: Collection[str]) -> dict[str, list[str]]:
+    return entries(keys, "observations") or entries(keys, "obs") or entries(keys, "observation")
+
+
+def word_flag(word: str, key: str) -> bool:
+    if not (GOOD_WORDS.fullmatch(plain(word)) or BAD_WORDS.fullmatch(plain(word))):
+        raise GpilError(f"{key} is {word[:40]!r}, which says neither success nor failure")
+    return bool(GOOD_WORDS.fullmatch(plain(word)))
 
 
 def first_of(keys: Iterable[str], *names: str) -> str | None:
@@ -78,89 +106,49 @@ def natural(text: str) -> list[Any]:
     return [int(word) if index % 2 else word for index, word in enumerate(re.split(r"(\d+)", plain(text)))]
 
 
-def require_small(size: int, hint: str = "choose other --keys, or cut the recording into episodes") -> None:
-    if size > EPISODE_BYTES:
-        raise GpilError(f"one key of an episode may take up to {EPISODE_BYTES / 2**30:g} GiB; {hint}")
+def same_ending(spare: int, before: int | None, episode: str) -> int:
+    """`spare` is how many more observations than actions an episode has. One recorder keeps it the same."""
+    if {spare, before} == {0, 1}:
+        short = f"{episode} has" if spare == 0 else f"the episodes before {episode} have"
+        raise GpilError(f"{short} as many observations as actions, unlike the others, so the goal is missing")
+    return spare
 
 
-def read_rows(array: Any, start: int, stop: int) -> np.ndarray:
-    """Rows of anything that has a shape and a dtype and can be sliced."""
-    require_small((stop - start) * prod(array.shape[1:]) * array.dtype.itemsize)
-    return np.asarray(array[start:stop])
+def usable(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """The arrays of numbers, and those of encoded pictures as their frames. Text is left out."""
+    found: dict[str, Any] = {}
+    for key, array in arrays.items():
+        if array.shape and Pictures.in_rows_of(array):
+            found[key] = Pictures(array)
+        elif array.shape is not None and array.dtype.kind in "biuf" and 0 not in array.shape[1:]:
+            found[key] = array if array.shape else np.reshape(array[()], 1)
+    return found
 
 
-def windows(arrays: Mapping[str, Any], ends: Iterable[int]) -> Iterator[Columns]:
+def read_rows(array: Any, start: int, stop: int, size: Size = None) -> np.ndarray:
+    """Rows of anything that has a shape and a dtype and can be sliced. Images shrink as they are read."""
+    row_bytes = prod(array.shape[1:]) * array.dtype.itemsize
+    if size is None or start == stop or not resizable(array.shape[1:], array.dtype):
+        require_small((stop - start) * row_bytes)
+        return np.asarray(array[start:stop])
+    blocks = pairwise([*range(start, stop, max(1, BLOCK_BYTES // row_bytes)), stop])
+    return stacked((image for first, last in blocks for image in read_rows(array, first, last)), size)
+
+
+def column_of(array: Any, start: int, stop: int, size: Size) -> Column:
+    return Column(partial(read_rows, array, start, stop, size), stop - start, prod(array.shape[1:]) == 1)
+
+
+def columns_of(arrays: Mapping[str, Any], size: Size) -> Columns:
+    """The arrays of one episode."""
+    rows = {key: array if array.shape else np.reshape(array, 1) for key, array in arrays.items()}
+    return {key: column_of(array, 0, array.shape[0], size) for key, array in rows.items()}
+
+
+def windows(arrays: Mapping[str, Any], ends: Iterable[int], size: Size) -> Iterator[Columns]:
     """The episodes of arrays that hold them one after another."""
     for start, stop in pairwise([0, *map(int, ends)]):
-        yield {key: partial(read_rows, array, start, stop) for key, array in arrays.items()}
-
-
-def flat_source(format: str, arrays: Mapping[str, Any], options: ImportOptions) -> Source:
-    """One row per step, with flags where episodes end: D4RL, OGBench and the GPIL authors' files."""
-    observations = entries(arrays, "observations") or entries(arrays, "obs")
-    if not (observations or options.keys):
-        raise GpilError(f"the file has no `observations` or `obs`; choose --keys from {listed(arrays)}")
-    main = (
-        next(iter(observations.values()))[0] if observations else max(arrays, key=lambda k: arrays[k].shape)
-    )
-    count = arrays[main].shape[0]
-    actions = first_of(arrays, "actions", "acts", "action")
-    for key in (actions or main, *FLAGS, *SUCCESS, f"next_{main}"):
-        if key in arrays and arrays[key].shape[0] != count:
-            raise GpilError(f"{key} has {arrays[key].shape[0]} rows, and {main} has {count}")
-    arrays = {key: array for key, array in arrays.items() if array.shape[0] == count}
-    ends = episode_ends(arrays, count, options)
-    unfinished = count - ends[-1]
-    return Source(
-        format=format,
-        episodes=partial(windows, arrays, ends),
-        observations=observations,
-        actions=[actions] if actions else [],
-        success=first_of(arrays, *SUCCESS),
-        notes=[f"Dropped the last {unfinished} rows, whose episode has no end."] if unfinished else [],
-    )
-
-
-TIMEOUTS = ("timeouts", "truncations", "truncated", "done", "dones")
-FLAGS = ("terminals", "terminations", "terminated", *TIMEOUTS)
-SUCCESS = ("ep_found_goal", "is_success", "success", "infos/is_success", "infos/success")
-
-
-def episode_ends(arrays: Mapping[str, Any], count: int, options: ImportOptions) -> list[int]:
-    """The row after each episode."""
-
-    def column(key: str) -> np.ndarray:
-        return read_rows(arrays[key], 0, count).reshape(count, -1)
-
-    def changes(key: str) -> np.ndarray:
-        values = column(key)
-        return np.append((values[1:] != values[:-1]).any(axis=1), True)
-
-    if count == 0:
-        raise GpilError("the file holds no rows")
-    if options.episode.lower() == "none":
-        return [count]
-    last = np.zeros(count, bool)
-    if options.episode:
-        last = changes(find_key(arrays, options.episode))
-    elif "valids" in arrays:  # OGBench's loader doubles the terminal flags, and marks final rows here
-        last = column("valids")[:, 0] == 0
-    else:
-        for key in set(FLAGS) & set(arrays):
-            last |= column(key).any(axis=1)
-        if "infos/goal" in arrays:  # D4RL's mazes are one stream, with changing goals
-            last[:-1] |= changes("infos/goal")[:-1]
-        timed = first_of(arrays, *TIMEOUTS, "infos/goal")
-        if not (last[-1] or options.horizon or (timed and last.any())):
-            raise GpilError(
-                "the file does not mark every episode's end; give --horizon ROWS, --episode KEY, "
-                "or --episode none if it is one episode"
-            )
-    ends = (np.flatnonzero(last) + 1).tolist()
-    if options.horizon:
-        for start, stop in pairwise([0, *ends, count]):
-            ends += range(start + options.horizon, stop + 1, options.horizon)
-    return sorted(set(ends)) or [count]
+        yield {key: column_of(array, start, stop, size) for key, array in arrays.items()}
 
 
 def files_in(path: Path, suffixes: Sequence[str]) -> list[Path]:

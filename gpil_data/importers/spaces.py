@@ -8,12 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from gpil_data.errors import GpilError
-from gpil_data.importers.video import Size, stacked
-from gpil_data.layout import SMALLEST_IMAGE
-
-
-def is_image(array: np.ndarray) -> bool:
-    return array.ndim == 4 and sorted(array.shape[1:])[1] >= SMALLEST_IMAGE
+from gpil_data.importers.images import is_image
 
 
 def observation_space_of(array: np.ndarray) -> gym.Space:
@@ -23,10 +18,18 @@ def observation_space_of(array: np.ndarray) -> gym.Space:
         ones = (array == 1).sum(axis=1 if shape[0] < shape[2] else 3)
         if min(shape) > 1 and (ones == 1).all() and np.count_nonzero(array) == ones.size:
             return gym.spaces.Box(0, 1, shape, np.uint8)
-    whole_pixels = is_image(array) and 1 < array.max() <= 255 and np.array_equal(array, array.round().clip(0))
+    if array.dtype == np.uint16 and array.ndim > 2:  # depth
+        return gym.spaces.Box(0, 2**16 - 1, shape, np.uint16)
+    colour = is_image(shape) and (min(shape) > 1 or array.dtype.kind == "f")
+    whole_pixels = colour and 1 < array.max() <= 255 and np.array_equal(array, array.round().clip(0))
     if array.dtype == np.uint8 or whole_pixels:
         return gym.spaces.Box(0, 255, shape, np.uint8)
-    return gym.spaces.Box(-np.inf, np.inf, shape, np.float32 if array.dtype == np.float32 else np.float64)
+    return unbounded(array)
+
+
+def unbounded(array: np.ndarray) -> gym.Space:
+    dtype = np.float32 if array.dtype == np.float32 else np.float64
+    return gym.spaces.Box(-np.inf, np.inf, array.shape[1:] or (1,), dtype)
 
 
 def action_space_of(episodes: Iterable[np.ndarray]) -> gym.Space:
@@ -38,29 +41,24 @@ def action_space_of(episodes: Iterable[np.ndarray]) -> gym.Space:
         if values.dtype.kind in "biu":
             start = int(values.min(initial=0))
             return gym.spaces.Discrete(int(values.max(initial=0)) - start + 1, start=start)
-    return gym.spaces.Box(-np.inf, np.inf, first.shape[1:] or (1,), np.float32)
+    return unbounded(first)
 
 
-def shrunk(array: np.ndarray, size: Size) -> np.ndarray:
-    """Colour or grey images at `size`. Any other array stays as it is."""
-    if size is None or not is_image(array) or min(array.shape[1], array.shape[3]) not in (1, 3):
-        return array
-    if array.shape[1] < array.shape[3]:
-        return np.moveaxis(shrunk(np.moveaxis(array, 1, 3), size), 3, 1)
-    if array.shape[1:3] == size:
-        return array
-    if observation_space_of(array).dtype != np.uint8:
-        raise GpilError(f"--size needs pixels from 0 to 255, and these are {array.dtype} fractions")
-    frames = (frame.astype(np.uint8).squeeze() for frame in array)
-    return stacked(frames, size).reshape(len(array), *size, -1)
+def without_text(space: gym.Space) -> gym.Space:
+    """A Dict without entries such as MiniGrid's mission, which are not numbers and cannot be learned from."""
+    if not isinstance(space, gym.spaces.Dict):
+        return space
+    numeric = [(key, part) for key, part in space.items() if part.dtype is None or part.dtype.kind in "biuf"]
+    return gym.spaces.Dict([(key, without_text(part)) for key, part in numeric])
 
 
 def fitted(array: np.ndarray, space: gym.Space, what: str) -> np.ndarray:
     """`array` in the shape and dtype of `space`. Only a float's precision may be lost."""
     shape = space.shape or ()
     flat = array.ndim <= 2 or len(shape) <= 1
-    if array.shape[1:] != shape and not (flat and prod(array.shape[1:]) == prod(shape)):
-        hint = "; --size HEIGHT WIDTH resizes images" if is_image(array) else ""
+    sides = [[side for side in each if side != 1] for each in (array.shape[1:], shape)]
+    if sides[0] != sides[1] and not (flat and prod(array.shape[1:]) == prod(shape)):
+        hint = "; --size HEIGHT WIDTH resizes images" if is_image(array.shape[1:]) else ""
         raise GpilError(f"{what} have shape {array.shape[1:]}, where {shape} is expected{hint}")
     with np.errstate(invalid="ignore"):
         cast = array.reshape(len(array), *shape).astype(space.dtype, copy=False)

@@ -1,9 +1,9 @@
-"""Videos: a folder with one file per episode, and frames at given times."""
+"""Videos: a folder with one file per episode, and the frames of an episode within a longer file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,46 +12,25 @@ import numpy as np
 from gpil_data.errors import GpilError
 from gpil_data.files import reading, require
 from gpil_data.import_options import ImportOptions
-from gpil_data.importers.source import Columns, Source, files_in, require_small
+from gpil_data.importers.images import Size, resized, stacked
+from gpil_data.importers.source import Column, Columns, Source, files_in
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
-Size = tuple[int, int] | None
 
 
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
-    files = files_in(path, SUFFIXES)
+    times = {file: frame_times(file) for file in files_in(path, SUFFIXES)}
+    intervals = sorted(np.median(np.diff(each)) for each in times.values() if len(each) > 1)
+    step = float(intervals[len(intervals) // 2]) if intervals else 0.0
+    repeats = {file: repeats_at(step, each) for file, each in times.items()}
+    uneven = sum(counts is not None for counts in repeats.values())
 
     def episodes() -> Iterator[Columns]:
-        return ({"video": partial(whole_video, file, options.size)} for file in files)
+        for file, counts in repeats.items():
+            yield {"video": Column(partial(whole_video, file, counts, options.size), len(times[file]))}
 
-    return Source(format="videos", episodes=episodes, observations={"": ["video"]})
-
-
-def resized(image: np.ndarray, size: Size) -> np.ndarray:
-    from PIL import Image
-
-    if size is None or image.shape[:2] == size:
-        return image
-    return np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR))
-
-
-def stacked(images: Iterable[np.ndarray], size: Size) -> np.ndarray:
-    """`[T, H, W, C]`, filled as the images come, so that no second copy is held."""
-
-    def small() -> Iterator[np.ndarray]:
-        for count, image in enumerate(images, 1):
-            image = resized(image, size)
-            require_small(count * image.nbytes, "make the images smaller with --size HEIGHT WIDTH")
-            yield image
-
-    frames = small()
-    first = next(frames)
-    return np.fromiter(chain([first], frames), np.dtype((np.uint8, first.shape)))
-
-
-def upright(frame: Any) -> np.ndarray:
-    """A frame as a player shows it. Phones store theirs sideways, with the turn in the metadata."""
-    return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+    notes = [f"Resampled {uneven} with other frame rates to {1 / step:.4g} per second."] if uneven else []
+    return Source(format="videos", episodes=episodes, observations={"": ["video"]}, notes=notes)
 
 
 def opened(path: Path) -> Any:
@@ -63,41 +42,81 @@ def opened(path: Path) -> Any:
     return av.open(str(path.resolve()), options={"format_whitelist": formats, "protocol_whitelist": "file"})
 
 
-def whole_video(path: Path, size: Size) -> np.ndarray:
-    def frames() -> Iterator[np.ndarray]:
-        stream, packets, end = container.streams.video[0], 0, 0.0
+def frame_times(path: Path) -> np.ndarray:
+    """The seconds at which a whole file's frames are shown."""
+    with reading(path), opened(path) as container:
+        stream, times, packets, end = container.streams.video[0], [], 0, 0.0
+        avi = container.format.name == "avi"  # which stamps frames only in the order of decoding
         for packet in container.demux():
             if packet.size and not packet.is_corrupt:
                 packets += packet.stream is stream
                 last = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
                 end = max(end, float(last * packet.time_base))
-            if packet.stream is stream:
-                yield from map(upright, packet.decode())
+                if packet.stream is stream and not packet.is_discard:
+                    times.append(float((packet.dts if avi else packet.pts) * packet.time_base))
         # FFmpeg takes the end of a cut-off file for the end of the video, so hold it against the header.
         promised, step = (container.duration or 0) / 1e6, 1 / float(stream.guessed_rate or 1)
-        if container.format.name == "avi":
+        if avi:
             promised = float(stream.frames * stream.time_base)
         if packets != stream.frames and end < promised - 1.5 * step:
             raise GpilError(f"{path} is truncated: it ends after {end:.2f} of its {promised:.2f} seconds")
+    return np.sort(times)
 
+
+def repeats_at(step: float, times: np.ndarray) -> np.ndarray | None:
+    """How often each frame is on show at intervals of `step`, or None if the frames already come at them."""
+    if not step or len(times) < 2:
+        return None
+    intervals = np.diff(times) / step
+    slots = np.append(0, intervals.cumsum())
+    drift = np.abs(slots - np.linspace(0, slots[-1], len(slots))).max()
+    if drift < 1 and intervals.max() < 1.75 and abs(intervals.mean() - 1) < 0.1:
+        return None
+    return np.append(np.diff(np.ceil(slots - 0.25)), 1).astype(int)
+
+
+def picture(frame: Any, depth: bool = False) -> np.ndarray:
+    """A frame as a player shows it. Phones store theirs sideways or mirrored, and say so in a matrix."""
+    first, *others = frame.format.components
+    if first.bits > 8 and (depth or not others):
+        plane = frame.planes[0]
+        rows = np.frombuffer(plane, ">u2" if frame.format.is_big_endian else "<u2").reshape(plane.height, -1)
+        image = rows[:, : plane.width, None].astype(np.uint16)
+    else:
+        image = frame.to_ndarray(format="rgb24")
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return image
+    across, turned_down, _, turned_across, down = np.frombuffer(matrix, np.int32)[:5].tolist()
+    if abs(turned_down) > abs(across):
+        image, across, down = image.swapaxes(0, 1), turned_across, turned_down
+    return image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+
+
+def whole_video(path: Path, repeats: np.ndarray | None, size: Size) -> np.ndarray:
     with reading(path), opened(path) as container:
-        return stacked(frames(), size)
+        shown = zip(container.decode(video=0), repeat(1) if repeats is None else repeats, strict=False)
+        frames = (repeat(resized(picture(frame), size), count) for frame, count in shown if count)
+        return stacked(chain.from_iterable(frames), None)
 
 
-def frames_at(path: Path, times: np.ndarray, tolerance: float, size: Size) -> np.ndarray:
-    """The frame nearest to each of the increasing `times`, in seconds."""
+def frames_between(
+    path: Path, start: float, stop: float, convert: Callable[[Any], np.ndarray], size: Size
+) -> tuple[np.ndarray, np.ndarray]:
+    """The times and the pictures of the frames from `start` up to `stop`, in seconds."""
+    times: list[float] = []
 
-    def nearest() -> Iterator[np.ndarray]:
+    def frames() -> Iterator[np.ndarray]:
         stream = container.streams.video[0]
-        container.seek(int(max(0, times[0] - tolerance) / stream.time_base), stream=stream)
-        frames = container.decode(stream)
-        frame, following = next(frames), next(frames, None)
-        for time in times:
-            while following is not None and abs(following.time - time) <= abs(frame.time - time):
-                frame, following = following, next(frames, None)
-            if abs(frame.time - time) > tolerance:
-                raise GpilError(f"{path} has no frame at {time:.3f} seconds, so it may be truncated")
-            yield upright(frame)
+        container.seek(int(max(0, start) / stream.time_base), stream=stream)
+        for frame in container.decode(stream):
+            if frame.time >= stop:
+                break
+            if frame.time >= start:
+                times.append(frame.time)
+                yield convert(frame)
+        if not times:
+            raise GpilError(f"{path} has no frame at {max(0, start):.3f} seconds, so it may be truncated")
 
     with reading(path), opened(path) as container:
-        return stacked(nearest(), size)
+        pictures = stacked(frames(), size)
+    return np.array(times), pictures

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -10,12 +9,12 @@ import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
-from gpil_data.episodes import Episode, flatten, map_leaves, nest, success_per_observation
+from gpil_data.episodes import Episode, flatten, nest, success_per_observation
 from gpil_data.errors import GpilError
 from gpil_data.importers.source import listed
-from gpil_data.importers.spaces import fitted, observation_space_of, shrunk
-from gpil_data.importers.video import Size
+from gpil_data.importers.spaces import fitted, observation_space_of
 from gpil_data.layout import Layout
+from gpil_data.outcomes import without_carry
 from gpil_data.store import DatasetInfo, write_dataset
 
 
@@ -100,7 +99,9 @@ def numbers(values: Any, what: str) -> np.ndarray:
     return array
 
 
-def kept(episodes: Iterable[Episode], tally: Tally, keep_failures: bool) -> Iterator[tuple[int, Episode]]:
+def kept(
+    episodes: Iterable[Episode], tally: Tally, keep_failures: bool, evidence: str
+) -> Iterator[tuple[int, Episode]]:
     for index, episode in enumerate(tqdm(episodes, "import", unit="episode", disable=None, leave=False)):
         tally.read += 1
         goal = episode.steps_to_goal
@@ -116,10 +117,10 @@ def kept(episodes: Iterable[Episode], tally: Tally, keep_failures: bool) -> Iter
         else:
             tally.failed += 1
     if tally.read == tally.short + tally.failed:
-        hint = "; --success none ignores the marks" if tally.failed else ""
+        hint = f"; success is marked by {evidence}, and --success none takes every episode as a success"
         raise GpilError(
             f"nothing to import: of {tally.read} episodes, {tally.failed} never succeed and "
-            f"{tally.short} have one frame or start at the goal{hint}"
+            f"{tally.short} have one frame or start at the goal{hint if tally.failed else ''}"
         )
 
 
@@ -131,24 +132,18 @@ def store_episodes(
     action_space: gym.Space | None,
     source: dict[str, str],
     stated: Mapping[str, gym.Space] | None = None,
-    size: Size = None,
     keep_failures: bool = False,
+    evidence: str = "the flags",
     description: str = "",
 ) -> tuple[DatasetInfo, Tally]:
     """Without `observation_space`, an entry has its `stated` space, or else one that fits episode 0."""
     tally = Tally()
-    shrink = partial(shrunk, size=size)
-    usable = (
-        (index, Episode(map_leaves(shrink, episode.observations), episode.actions, episode.success))
-        for index, episode in kept(episodes, tally, keep_failures)
-    )
+    usable = kept(without_carry(episodes), tally, keep_failures, evidence)
     head = [next(usable)]
     if observation_space is None:
         spaces = {key: observation_space_of(rows) for key, rows in flatten(head[0][1].observations).items()}
-        spaces |= {
-            key: space for key, space in (stated or {}).items() if size is None or len(space.shape or ()) < 3
-        }
-        observation_space = nest(spaces, gym.spaces.Dict)
+        spaces |= stated or {}
+        observation_space = nest(spaces, lambda entries: gym.spaces.Dict(list(entries.items())))  # unsorted
     spaces = flatten(observation_space)
 
     def fit(index: int, episode: Episode) -> Episode:

@@ -1,7 +1,8 @@
 """`gpil data ...`"""
 
-from collections.abc import Callable
-from contextlib import closing
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,8 +68,9 @@ def import_path(
 ) -> None:
     """Turn demonstrations in another format into a dataset.
 
-    Reads Minari, imitation, the GPIL authors' .pt, robomimic, D4RL, Diffusion Policy, OGBench, LeRobot,
-    videos and CSV. Where success is marked, episodes end at their first one and failures are dropped.
+    Reads Minari, imitation, the GPIL authors' .pt, robomimic, Isaac Lab, ManiSkill, ALOHA, D4RL,
+    Diffusion Policy, OGBench, LeRobot, videos and CSV. Where marks, rewards or endings show success,
+    episodes end at their first one and failures are dropped.
 
     Args:
         path: A file, a folder, or the id of a local Minari dataset.
@@ -84,7 +86,18 @@ def import_path(
                 "observation_space": made.single_observation_space,
                 "action_space": made.single_action_space,
             }
-    print(gpil_data.import_dataset(path, id, **spaces, **asdict(options)))
+    with tidy_on_sigterm():
+        print(gpil_data.import_dataset(path, id, **spaces, **asdict(options)))
+
+
+@contextmanager
+def tidy_on_sigterm() -> Iterator[None]:
+    """SIGTERM ends the block as Ctrl-C does, so that its scratch folder is removed."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def list_all() -> None:

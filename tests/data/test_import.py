@@ -13,7 +13,6 @@ import zarr
 from minari.data_collector import EpisodeBuffer
 
 from gpil_data import GpilError, dataset_info, import_arrays, import_dataset, load_demos, read_episodes
-from gpil_data.importers import source
 
 PENDULUM = Path(__file__).parents[3] / "shared/data/pendulum_imitation.npz"
 ID = "lab/new-v0"
@@ -84,7 +83,7 @@ def d4rl(**arrays):
 
 def test_d4rl_ends_at_either_flag_with_the_true_last_observation(run):
     path = d4rl(terminals=flags(1)[:, None], timeouts=flags(4), next_observations=ROWS + 100)
-    assert "Dropped the last 7 rows" in run("import", path, "--id", ID)
+    assert "Dropped the last 7 rows" in run("import", path, "--id", ID, "--success", "none")
     assert first_column() == [[0, 2, 102], [4, 6, 8, 108]]
 
 
@@ -97,7 +96,7 @@ def test_d4rl_maze_ends_where_the_goal_changes(run):
 def test_unmarked_timeouts_are_asked_for(run, refused):
     path = d4rl(terminals=flags(1))
     assert "--horizon" in refused("import", path, "--id", ID)
-    run("import", path, "--id", ID, "--horizon", 5)
+    run("import", path, "--id", ID, "--horizon", 5, "--success", "none")
     assert [len(rows) for rows in observed()] == [2, 5, 5]
 
 
@@ -180,14 +179,16 @@ def replay_buffer(zarr_format=2, **arrays):
     return "a.zarr"
 
 
-@pytest.mark.parametrize(("zarr_format", "inside"), [(2, None), (3, None), (2, "a.zarr"), (2, ".")])
+@pytest.mark.parametrize(
+    ("zarr_format", "inside"), [(2, None), (3, None), (2, "a.zarr"), (2, "."), (3, "..")]
+)
 def test_replay_buffer_images_are_exact(run, zarr_format, inside):
     images = np.random.default_rng(0).integers(256, size=(12, 32, 32, 3))
     path = replay_buffer(zarr_format, img=images.astype(np.float32), state=ROWS, action=ROWS)
     if inside:
         with zipfile.ZipFile(path := "a.zip", "w") as archive:
             for file in filter(Path.is_file, Path("a.zarr").rglob("*")):
-                archive.write(file, file.relative_to(inside))
+                archive.write(file, "push/t" / file if inside == ".." else file.relative_to(inside))
     run("import", path, "--id", ID)
     stored = minari.load_dataset(ID)[1].observations
     assert stored["img"].dtype == np.uint8
@@ -239,7 +240,7 @@ def test_other_mistakes(refused, walks, monkeypatch):
     line = refused("import", "lab/walks-v0", "--id", ID, "--env", "Pendulum-v1")
     assert "(2,)" in line and "(3,)" in line
     assert "--success none" in refused("import", d4rl(timeouts=flags(11), success=flags()), "--id", ID)
-    monkeypatch.setattr(source, "EPISODE_BYTES", 64)
+    monkeypatch.setattr("gpil_data.importers.images.EPISODE_BYTES", 64)
     assert "GiB" in refused("import", d4rl(timeouts=flags(11)), "--id", ID)
     monkeypatch.setitem(sys.modules, "av", None)
     Path("a.mp4").touch()
@@ -287,7 +288,7 @@ def test_stock_minari_dataset(run, variant, edit_metadata):
     assert [len(rows["view"]) for rows in observed()] == ([5, 5] if variant == "arrow" else [3])
     np.testing.assert_array_equal(observed()[0]["view"][:3], decoded[:3])
     np.testing.assert_array_equal(observed()[0]["pair"]["1"][:3], -ROWS[:3])
-    assert dataset_info(ID).action_space.n == (2 if variant == "no spaces" else 5)
+    assert dataset_info(ID).action_space.n == 5
 
 
 def test_arrays_take_each_kind_of_success_flag():
@@ -307,6 +308,9 @@ def test_arrays_take_each_kind_of_success_flag():
         ({"observations": [{"a": ROWS}, {"b": ROWS}]}, "episode 1 observes b"),
         ({"observations": [ROWS], "actions": [ROWS[:5]]}, "12 observations and 5 actions"),
         ({"observations": [ROWS, ROWS], "actions": [ROWS]}, "one for each episode"),
+        ({"observations": [ROWS, ROWS], "actions": [ROWS[1:], ROWS]}, "episode 1 has as many observations"),
+        ({"observations": [{"": ROWS, "z": ROWS}]}, "key is empty"),
+        ({"observations": [{".": ROWS}]}, "key cannot be"),
         ({"observations": [ROWS], "success": [True, True]}, "one for each episode"),
         ({"observations": [ROWS.astype(np.uint8), ROWS / 7]}, "values outside"),
     ],

@@ -1,5 +1,7 @@
 import io
 import json
+import struct
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -10,7 +12,6 @@ import pytest
 from PIL import Image
 
 from gpil_data import read_episodes
-from gpil_data.importers import source
 
 ID = "lab/new-v0"
 FRAMES = np.random.default_rng(0).integers(256, size=(16, 32, 48, 3), dtype=np.uint8)
@@ -43,11 +44,54 @@ def test_a_video_filmed_sideways_is_turned_upright(run):
     np.testing.assert_array_equal(next(read_episodes(ID)).observations, np.rot90(FRAMES, axes=(1, 2)))
 
 
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((-1, 0, 0, 1), FRAMES[:, :, ::-1]),
+        ((1, 0, 0, -1), FRAMES[:, ::-1]),
+        ((-1, 0, 0, -1), FRAMES[:, ::-1, ::-1]),
+        ((0, 1, 1, 0), FRAMES.swapaxes(1, 2)),
+        ((0, 1, -1, 0), np.rot90(FRAMES, -1, axes=(1, 2))),
+    ],
+    ids=["mirrored", "flipped", "half turn", "transposed", "clockwise"],
+)
+def test_the_display_matrix_is_applied(run, matrix, shown):
+    write_video(path := Path("a.mp4"), FRAMES)
+    content = bytearray(path.read_bytes())
+    a, b, c, d = (entry << 16 for entry in matrix)
+    struct.pack_into(">5i", content, content.rindex(b"tkhd") + 44, a, b, 0, c, d)
+    path.write_bytes(content)
+    run("import", path, "--id", ID)
+    np.testing.assert_array_equal(next(read_episodes(ID)).observations, shown)
+
+
+def timed_video(path, milliseconds):
+    Path(path).parent.mkdir(exist_ok=True)
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264rgb", 10, {"crf": "0"}, height=32, width=48, pix_fmt="rgb24")
+        stream.codec_context.time_base = Fraction(1, 1000)
+        for image, time in zip(FRAMES, milliseconds, strict=False):
+            frame = av.VideoFrame.from_ndarray(image)
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def test_steps_are_even_in_time(run):
+    timed_video("clips/a.mkv", [0, 100, 200, 300, 600, 700, 900])
+    timed_video("clips/b.mkv", [0, 110, 195, 305, 400])
+    timed_video("clips/c.mkv", [0, 50, 100, 150, 200, 250, 300])
+    assert "Resampled 2" in run("import", "clips", "--id", ID)
+    shown = [0, 1, 2, 3, 3, 3, 4, 5, 5, 6], [0, 1, 2, 3, 4], [0, 2, 4, 6]
+    for episode, frames in zip(read_episodes(ID), shown, strict=True):
+        np.testing.assert_array_equal(episode.observations, FRAMES[frames])
+
+
 def test_videos_of_other_sizes(run, refused, monkeypatch):
     write_video("clips/a.mp4", FRAMES)
     write_video("clips/b.mp4", FRAMES[:, :16])
     assert "--size" in refused("import", "clips", "--id", ID)
-    monkeypatch.setattr(source, "EPISODE_BYTES", FRAMES.nbytes // 2)
+    monkeypatch.setattr("gpil_data.importers.images.EPISODE_BYTES", FRAMES.nbytes // 2)
     assert "--size" in refused("import", "clips/a.mp4", "--id", ID)
     assert "(16, 24, 3)" in run("import", "clips", "--id", ID, "--size", 16, 24)
 
