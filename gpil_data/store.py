@@ -178,7 +178,7 @@ def write_dataset(
     count, steps, marked = 0, 0, False
     with staged(dataset_id) as folder:
         stored_actions = NO_ACTIONS if action_space is None else action_space
-        storage = MinariStorage.new(folder / "data", observation_space, stored_actions, jpeg_encoding=False)
+        storage = MinariStorage.new(folder / "data", observation_space, stored_actions)
         with new_hdf5(folder / "data" / HDF5_FILE, dataset_id) as file:
             for episode in episodes:
                 actions = checked_actions(episode, count, layout, action_space)
@@ -210,6 +210,9 @@ def write_dataset(
                 "gpil": recorded,
             }
         )
+        # Minari 0.5.3 has no argument for this, and later ones do not let it be updated.
+        path = folder / "data/metadata.json"
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"jpeg_encoding": False}))
     return dataset_info(dataset_id)
 
 

@@ -24,9 +24,12 @@ Arrays = Callable[[str], Any]
 
 def decoded(data: Path, info: DatasetInfo) -> Iterator[dict[str, Any]]:
     """Every array of every episode, by its path, as Minari's own reader gives them."""
+    import minari
     from minari.dataset.minari_storage import MinariStorage
 
     if info.data_format != "hdf5":
+        if minari.__version__.startswith("0.5."):  # it would cut long episodes into pieces
+            raise GpilError(f"reading {info.id}, which is stored as {info.data_format}, needs Minari 0.6")
         require("pyarrow", f"reading {info.id}, which is stored as {info.data_format},")
     yield from map(flatten, MinariStorage.read(data).get_episodes(range(info.episodes)))
 

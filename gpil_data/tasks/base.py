@@ -54,6 +54,7 @@ class Task(VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
     ) -> None:
+        self.closed = True  # until it is built: Gymnasium 1.2 closes whatever it collects
         self.check_level(coverage, noise)
         self.num_envs = num_envs
         self.coverage = 1.0 if coverage is None else coverage
@@ -69,6 +70,7 @@ class Task(VectorEnv):
         # Environments whose next steps nobody will read, so that their physics may be skipped until a reset.
         self.idle = np.zeros(num_envs, dtype=bool)
         self.single_observation_space, self.single_action_space = self._build()
+        self.closed = False
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 

@@ -56,7 +56,7 @@ class MovedDemos:
     def draw(
         self, count: int, starts: Tensor, rng: np.random.Generator, at_end: float = 0.0
     ) -> tuple[Tensor, Tensor]:
-        """Random rows, a share `at_end` of them last ones, and the `[B, K]` mixes that move each to a start."""
+        """Random rows, a share `at_end` of them last ones, and `[B, K]` mixes that move each to a start."""
         index = torch.from_numpy(rng.integers(len(self.rows), size=count))
         index = torch.where(torch.from_numpy(rng.random(count) < at_end), self.last[index], index)
         new = starts[rng.integers(len(starts), size=count)]

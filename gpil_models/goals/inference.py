@@ -92,7 +92,7 @@ def plain_terms(demos: Evidence, targets: list[int] | list[None]) -> list[tuple[
 
     Those whose gap closes most come first. Of a block and the hand that carries it, that is the block.
     """
-    found = []
+    found: list[tuple[Term, float, float]] = []
     for desired in targets:
         start, end = (
             rms(rows[:, demos.moving] - (0 if desired is None else rows[:, [desired]]))

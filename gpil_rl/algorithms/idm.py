@@ -75,7 +75,7 @@ class InverseDynamicsLearner:
         return simulator.collect(explorer(self.actions, simulator.count, self.rng, stretch), steps)
 
     def _stretch(self, simulator: Simulator) -> float:
-        """The smallest power of ten at which unbounded actions change the state about as fast as the demos do.
+        """The smallest power of ten at which unbounded actions change the state as fast as the demos do.
 
         It is 1 if the probes find no such edge.
         """

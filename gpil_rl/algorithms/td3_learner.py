@@ -202,7 +202,7 @@ class Td3Learner:
         return torch.from_numpy(columns["obs"][np.flatnonzero(columns["elapsed"][: len(self.buffer)] == 0)])
 
     def _infer_actions(self, updates: int) -> Tensor:
-        """Fit the inverse model, most of all to steps that are like the demos', and label every demo state."""
+        """Fit the inverse model, most of all to steps like the demos', and label every demo state."""
         weights = np.nan_to_num(self.buffer.columns["score"][: len(self.buffer)]).astype(float) + 0.02
         for slots in self.rng.choice(len(weights), (updates, 192), p=weights / weights.sum()):
             batch = self._tensors(slots)
@@ -212,7 +212,7 @@ class Td3Learner:
             return self.inverse_dynamics(self.demo_steps).clamp(-1, 1)
 
     def _demo_samples(self, count: int, labels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Features of moved demo states, their actions, the states some steps on, and whether those are last."""
+        """Features of moved demo states, their actions, the states some steps on, and which are last."""
         demos = self.demos
         index, mix = demos.draw(count, self._starts(), self.rng)
         ahead = (index + self.config.lookahead).minimum(demos.last[index])

@@ -81,7 +81,7 @@ def dataset_id_of(config: TrainConfig, task: TaskSpec) -> str:
 
 
 def wants_td3(config: TrainConfig, task: TaskSpec, dataset: DatasetInfo, actions: Actions) -> bool:
-    """Whether the simulator is slow, TD3 can learn the task, and no setting of the user's is meant for PPO."""
+    """Whether the simulator is slow, TD3 can learn the task, and no given setting is meant for PPO."""
     layout = Layout.of(dataset.observation_space)
     small = layout.is_vector and 4 * layout.size * (dataset.steps + dataset.episodes) <= MEMORY_BYTES
     for_ppo = any(change.strip().startswith(PPO_SETTINGS) for change in config.set)

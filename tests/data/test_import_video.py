@@ -23,7 +23,8 @@ def write_video(path, frames, turn=0, **options):
     with av.open(str(path), "w", options=options) as container:
         picture = {"height": frames.shape[1], "width": frames.shape[2], "pix_fmt": "rgb24"}
         stream = container.add_stream("libx264rgb", 10, {"crf": "0", "g": "4", "threads": "1"}, **picture)
-        stream.set_display_rotation(turn)
+        if turn:
+            stream.set_display_rotation(turn)
         for frame in (*(av.VideoFrame.from_ndarray(frame) for frame in frames), None):
             container.mux(stream.encode(frame))
 
