@@ -102,7 +102,8 @@ class Td3Config:
     """Its gradient steps in each later round."""
     clone_updates: NonNegativeInt = 600
     """Gradient steps of cloning before the first round."""
-    updates_per_step: PositiveFloat = 0.25
+    updates_per_step: NonNegativeFloat = 0.25
+    """With 0, the run ends with the cloned policy."""
     batch_size: PositiveInt = 64
     """The learner's own samples in each update."""
     demo_batch_size: PositiveInt = 64

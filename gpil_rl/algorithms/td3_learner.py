@@ -113,7 +113,7 @@ class Td3Learner:
 
     @property
     def finished(self) -> bool:
-        return not self.simulator.steps_left(self.steps)
+        return not (self.config.updates_per_step and self.simulator.steps_left(self.steps))
 
     def warm_up(self) -> None:
         """Play at random, infer the demos' actions, and clone them."""

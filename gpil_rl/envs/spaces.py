@@ -65,8 +65,10 @@ def check_observations(space: gym.Space, name: str, layout: Layout, other: str) 
 
 
 def readable(given: Part, expected: Part) -> bool:
-    """Whether one can be read as the other. A file does not tell a scalar or an index from one column."""
+    """Whether one can be read as the other. A file does not tell a scalar, or a Dict's index, from a column."""
     one_number = (
-        expected.kind == "vector" and expected.size == 1 and (given.kind == "index" or given.size == 1)
+        expected.kind == "vector"
+        and expected.size == 1
+        and (given.size == 1 or (given.kind == "index" and bool(given.path)))
     )
     return given.path == expected.path and (one_number or str(given) == str(expected))

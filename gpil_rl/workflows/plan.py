@@ -111,7 +111,7 @@ def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizo
 
 def make_plan(config: TrainConfig) -> Plan:
     task = resolve_task(config.task, config.noise, parse_kwargs(config.env_kwargs), config.max_episode_steps)
-    recipe = recipe_of(config, task.name, {})
+    recipe_of(config, task.name, {})  # which refuses a mistaken setting before any demo is built
     family, given = METHODS[config.method]
     needs_signal = "goal_structure" in given
     if needs_signal and config.success_signal is False:
@@ -130,10 +130,9 @@ def make_plan(config: TrainConfig) -> Plan:
                 f"--success-signal needs info['is_success'] or info['success'], and {task.name} gave "
                 "neither in a whole episode; set the flag on failures too"
             )
-        signal, fitted = (
-            found.has_flag,
-            {"learner": "td3"} if wants_td3(config, task, dataset, found.actions) else {},
-        )
+        signal = found.has_flag
+        if wants_td3(config, task, dataset, found.actions):
+            fitted["learner"] = "td3"
         fitted |= fit_to_simulator(config, task, recipe_of(config, task.name, fitted), found.horizon)
     signal = needs_signal or bool(signal if config.success_signal is None else config.success_signal)
     return Plan(

@@ -1,0 +1,140 @@
+"""The learner for slow simulators, and its reward."""
+
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+import toy
+from own_envs import NAMES, Walk
+from tiny import after_rounds, ctrl_c, outcome
+
+from gpil_data import GpilError, import_arrays
+from gpil_models import load_reward
+from gpil_models.data.episodic import EpisodicBuffer
+from gpil_models.data.moved import MovedDemos
+from gpil_models.data.rollouts import Rollout
+from gpil_models.nets.whitening import Whitener
+from gpil_rl import TrainConfig, train
+from gpil_rl.algorithms.td3 import returns
+from gpil_rl.cli import main
+from gpil_rl.workflows.plan import make_plan
+
+SMALL = ("learner=td3", "policy.hidden=[32,32]", "proximity.hidden=[32,32]", "cloning.hidden=[16]")
+BRIEF = ("td3.random_steps=400", "td3.first_inverse_updates=20", "td3.inverse_updates=1", "online.updates=3")
+
+
+def test_returns_by_hand():
+    rewards = torch.tensor([[0.2, 0.4], [0.8, 0.0]])
+    # The first goes on to a value of 1. The second could stop at 0.8, which is more than what follows it.
+    found = returns(rewards, torch.tensor([1.0, 0.1]), discount=0.5)
+    torch.testing.assert_close(found, torch.tensor([0.1 + 0.1 + 0.25, 0.4 + 0 + 0.2]))
+
+
+def test_the_buffer_looks_ahead_within_an_episode_only():
+    places = np.float32([0, 1, 2, 10, 11])[:, None, None]
+    ends = np.array([False, False, True, False, False])[:, None]
+    steps = {"terminated": ends, "truncated": ends & False, "valid": ends | True, "success": ends}
+    buffer = EpisodicBuffer(8)
+    for _ in range(2):  # so that the ring wraps round
+        buffer.add_episodes(
+            Rollout(obs=places, actions=places, next_obs=places + 1, **steps), at_random=False
+        )
+    buffer.rescore(lambda rows: rows[:, 0] / 100, everything=False)
+    scores, later, terminal = buffer.ahead(np.array([5, 7, 0]), steps=2)
+    np.testing.assert_allclose(scores, [[0.01, 0.02], [1, 1], [0.11, 0.12]], rtol=1e-6)
+    assert later[:, 0].tolist() == [2, 3, 12] and terminal.tolist() == [False, True, False]
+
+
+def test_a_moved_demo_ends_at_the_new_starts_goal():
+    def demo(goal, steps):
+        return torch.column_stack([torch.linspace(0, goal, steps), torch.full((steps,), goal)])
+
+    episodes, whitener = [demo(1.0, 8), demo(2.0, 12), demo(3.0, 10)], Whitener(2)
+    whitener.calibrate(torch.cat(episodes), torch.cat(episodes))
+    demos = MovedDemos(episodes, whitener)
+    index, mix = demos.draw(9, torch.tensor([[0, 2.5]]), np.random.default_rng(0), at_end=1)
+    torch.testing.assert_close(demos.moved(demos.rows, index, mix), torch.full((9, 2), 2.5), atol=0.1, rtol=0)
+
+
+def test_features_ignore_the_units_of_columns():
+    demos, play = torch.randn(2, 50, 3, generator=torch.Generator().manual_seed(0))
+    plain, scaled, units = Whitener(3), Whitener(3), torch.tensor([1e-6, 1, 1e4])
+    plain.calibrate(demos, play)
+    scaled.calibrate((demos + 5) * units, (play + 5) * units)
+    torch.testing.assert_close(scaled((play + 5) * units), plain(play), atol=1e-4, rtol=0)
+
+
+def run(task, dataset, *changes, ablation=()):
+    changes = (*SMALL, *BRIEF, "eval_episodes=100", *changes)
+    options = {"steps": 3200, "success_signal": False, "threads": 1, "video": False, "ablation": ablation}
+    return train(TrainConfig(task=task, dataset=dataset, set=changes, **options))
+
+
+@pytest.mark.parametrize("trained", [True, False])
+def test_the_reward_teaches_the_task_without_cloning(point, trained):
+    alone = (
+        "td3.clone_updates=0",
+        "td3.clone_weight=0",
+        "td3.updates_per_step=0.5",
+        "td3.lr=2e-3",
+        "td3.envs=16",
+    )
+    control = () if trained else ("online.updates=0",)
+    result = run(
+        point, toy.write_demos("toy/good-v0"), *alone, *control, ablation=() if trained else ("untrained",)
+    )
+    assert result["success_rate"] >= 0.8 if trained else result["success_rate"] <= 0.3
+    if trained:
+        start, there, astray = load_reward(result["folder"]).proximity(
+            [[0, 0, 1, 0], [1, 0, 1, 0], [1, 1, 1, 0]]
+        )
+        assert there > 0.3 > max(start, astray)
+
+
+def test_inferred_actions_alone_can_be_cloned(point):
+    result = run(point, toy.write_demos("toy/good-v0"), "td3.updates_per_step=0", "td3.clone_updates=200")
+    assert result["success_rate"] >= 0.8 and result["env_steps"] < 500
+
+
+def test_ctrl_c_and_resume_change_nothing(point):
+    changes = [
+        *SMALL,
+        *BRIEF,
+        "td3.clone_updates=5",
+        "pretrain_updates=5",
+        "eval_episodes=2",
+        "td3.buffer=300",
+    ]
+    args = ["train", point, "--dataset", toy.write_demos("toy/good-v0"), "--steps", "500", "--no-video"]
+    assert main([*args, "--out", "whole", "--set", *changes]) == 0
+    with after_rounds(3, ctrl_c):
+        assert main([*args, "--out", "parts", "--set", *changes]) == 130
+    assert main([*args, "--out", "parts", "--resume", "--set", *changes]) == 0
+    assert outcome("parts") == outcome("whole")
+
+
+def test_only_a_slow_simulator_gets_td3_by_default():
+    class Slide(Walk):
+        action_space = gym.spaces.Box(0, 1, ())
+
+        def step(self, action):
+            if self.quirk:
+                time.sleep(self.quirk)
+            return super().step(action)
+
+    def recipe(seconds, **options):
+        name = f"Slide{next(NAMES)}-v0"
+        gym.register(name, lambda: Slide(quirk=seconds), max_episode_steps=5, disable_env_checker=True)
+        import_arrays(name, [np.float32([[0], [1], [2], [3]])])
+        found = make_plan(TrainConfig(task=name, dataset=name, **options)).recipe
+        return found.learner, found.reward, found.steps
+
+    assert recipe(0.001) == ("td3", "support", 100_000)
+    assert recipe(0) == recipe(0.001, set=("ppo.lr=1e-4",)) == ("ppo", "proximity", 500_000)
+
+
+def test_discrete_actions_are_refused():
+    with pytest.raises(GpilError, match="bounded, continuous actions"):
+        train(TrainConfig(task="navigation", set=("learner=td3",)))
