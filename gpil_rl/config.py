@@ -104,9 +104,9 @@ class Td3Config:
     """Gradient steps of cloning before the first round."""
     updates_per_step: NonNegativeFloat = 0.25
     """With 0, the run ends with the cloned policy."""
-    batch_size: PositiveInt = 64
+    batch_size: PositiveInt = 96
     """The learner's own samples in each update."""
-    demo_batch_size: PositiveInt = 64
+    demo_batch_size: PositiveInt = 32
     lookahead: PositiveInt = 3
     """The steps of each return."""
     lr: PositiveFloat = 5e-4
@@ -114,7 +114,7 @@ class Td3Config:
     target_rate: Share = 0.02
     noise: NonNegativeFloat = 0.2
     """Exploration noise, as a share of half the action range."""
-    clone_weight: NonNegativeFloat = 2.0
+    clone_weight: NonNegativeFloat = 0.4
     anchor_weight: NonNegativeFloat = 0.03
     """The weight that holds the actor near the actions in its buffer."""
 

@@ -65,7 +65,7 @@ def check_observations(space: gym.Space, name: str, layout: Layout, other: str) 
 
 
 def readable(given: Part, expected: Part) -> bool:
-    """Whether one can be read as the other. A file does not tell a scalar, or a Dict's index, from a column."""
+    """Whether one reads as the other. A file does not tell a scalar, or a Dict's index, from a column."""
     one_number = (
         expected.kind == "vector"
         and expected.size == 1

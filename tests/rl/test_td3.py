@@ -49,12 +49,12 @@ def test_the_buffer_looks_ahead_within_an_episode_only():
 
 def test_a_moved_demo_ends_at_the_new_starts_goal():
     def demo(goal, steps):
-        return torch.column_stack([torch.linspace(0, goal, steps), torch.full((steps,), goal)])
+        return torch.column_stack([torch.linspace(goal - 1, goal, steps), torch.full((steps,), goal)])
 
     episodes, whitener = [demo(1.0, 8), demo(2.0, 12), demo(3.0, 10)], Whitener(2)
     whitener.calibrate(torch.cat(episodes), torch.cat(episodes))
     demos = MovedDemos(episodes, whitener)
-    index, mix = demos.draw(9, torch.tensor([[0, 2.5]]), np.random.default_rng(0), at_end=1)
+    index, mix = demos.draw(9, torch.tensor([[1.5, 2.5]]), np.random.default_rng(0), at_end=1)
     torch.testing.assert_close(demos.moved(demos.rows, index, mix), torch.full((9, 2), 2.5), atol=0.1, rtol=0)
 
 
