@@ -1,8 +1,8 @@
 """How observations become flat rows. Buffers, batches and networks hold only such rows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from math import prod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from math import floor, log10, prod
 from typing import Any, Literal, Self
 
 import gymnasium as gym
@@ -10,20 +10,22 @@ import numpy as np
 
 from gpil_data.errors import GpilError
 
-# An array, or a possibly nested dict of arrays, with a leading batch or time axis.
+# An array, or possibly nested dicts and tuples of arrays, with a leading batch or time axis.
 Observations = Any
 SMALLEST_IMAGE = 16
 VIEW_RADIUS = 8
+FAR = 1e3  # a column that lies this many of its ranges from zero keeps four digits of them in float32
 
 
 @dataclass(frozen=True)
 class Part:
-    """One array of an observation. `path` is its keys in a Dict, and is empty otherwise."""
+    """One array of an observation. `path` is its keys in a Dict or places in a Tuple."""
 
     path: tuple[str, ...]
     kind: Literal["vector", "index", "grid", "image"]
     shape: tuple[int, ...]  # for an index: (number of values,)
     start: int = 0  # an index's first value
+    dtype: str = field(default="", compare=False)  # an image's, where it is known
 
     @property
     def size(self) -> int:
@@ -37,19 +39,38 @@ class Part:
         shape = f"Discrete({self.size})" if self.kind == "index" else str(self.shape)
         return f"{'/'.join(self.path)}: {shape}" if self.path else shape
 
-    def rows(self, obs: Observations) -> np.ndarray:
+    def array(self, obs: Observations) -> np.ndarray:
+        """This part of a batch. A tuple of batches may stand for one vector."""
         try:
             for key in self.path:
-                obs = obs[key]
-        except (KeyError, IndexError, TypeError):
+                obs = obs[int(key) if isinstance(obs, tuple) else key]
+        except (KeyError, IndexError, TypeError, ValueError):
             raise GpilError(f"expected a dict of observations with the key {'/'.join(self.path)!r}") from None
-        array = np.asarray(obs)
+        array = side_by_side(obs) if isinstance(obs, tuple) and self.kind == "vector" else np.asarray(obs)
         expected = () if self.kind == "index" else self.shape
         scalars = self.kind == "vector" and {array.shape[1:], expected} <= {(), (1,)}
         if array.ndim == 0 or not (scalars or array.shape[1:] == expected):
             raise GpilError(f"expected a batch of observations shaped {self}, got an array of {array.shape}")
+        return array
+
+    def check_pixels(self, array: np.ndarray) -> None:
+        """Refuse images on another scale than this part's. Floats from 0 to 255 are as good as bytes."""
+        if self.dtype == "uint8" and array.dtype.kind == "f" and array.any():
+            fits = array.min() >= 0 and 1 < array.max() <= 255
+        else:
+            fits = array.dtype != np.uint8 or self.dtype in ("", "uint8")
+        if not fits:
+            found = f"{array.dtype} ones from {array.min():.3g} to {array.max():.3g}"
+            raise GpilError(f"expected {self.dtype} images as in the demos, got {found}")
+
+    def rows(self, obs: Observations, origin: tuple[float, ...] = ()) -> np.ndarray:
+        array = self.array(obs)
         if self.kind == "index":
             return (array[:, None] == self.start + np.arange(self.size)).astype(np.float32)
+        if self.kind == "image":
+            self.check_pixels(array)
+        if origin:
+            array = array.reshape(len(array), self.size) - np.array(origin)
         keep_bytes = self.kind != "vector" and array.dtype == np.uint8
         return array.reshape(len(array), self.size).astype(np.uint8 if keep_bytes else np.float32)
 
@@ -101,6 +122,7 @@ class Layout:
 
     parts: tuple[Part, ...]
     entities: Entities | None = None
+    origins: tuple[tuple[float, ...], ...] = ()  # for each part, what `pack` subtracts from it, if anything
 
     @classmethod
     def of(cls, space: gym.Space) -> Self:
@@ -114,6 +136,48 @@ class Layout:
         if [part.kind for part in self.parts] != ["grid"]:
             return self
         return replace(self, entities=Entities.find(self._grids(rows), lengths))
+
+    def with_origins(self, episodes: Iterable[Observations]) -> Self:
+        """This layout, measuring from nearby the columns that float32 would blur, such as map coordinates.
+
+        Columns in one region share their origin, so that a position can still be compared with a goal.
+        """
+        vectors = [part for part in self.parts if part.kind == "vector"]
+        seen = [[part.array(obs).reshape(-1, part.size) for part in vectors] for obs in episodes]
+        arrays = dict(zip(vectors, map(np.concatenate, zip(*seen, strict=True)), strict=False))
+        wide = [
+            column for array in arrays.values() if array.itemsize == 8 for column in array.T.astype(float)
+        ]
+        ranges = [(float(x.mean()), float(np.ptp(x))) for x in wide if np.isfinite(x).all()]
+        # A small value that barely changes while others do, such as the height of a table, only jitters.
+        least = min(5, FAR * max((spread for _, spread in ranges), default=0))
+        places = [
+            (round(middle, -floor(log10(10 * spread))), max(100 * spread, abs(middle) / FAR))
+            for middle, spread in ranges
+            if spread and abs(middle) > max(least, FAR * spread)
+        ]
+        if not places:
+            return self
+
+        def origin(column: np.ndarray) -> float:
+            return next((at for at, reach in places if np.abs(column - at).max() < reach), 0.0)
+
+        origins = (tuple(map(origin, arrays[part].T)) if part in arrays else () for part in self.parts)
+        return replace(self, origins=tuple(origins))
+
+    @property
+    def origin(self) -> np.ndarray:
+        """`[size]`: the observation that a row of zeros stands for."""
+        whole = np.zeros(self.size)
+        for (_, columns), origin in zip(self.columns, self.origins, strict=False):
+            whole[columns] = origin or 0
+        return whole
+
+    def adopted(self, rows: Any, source: "Layout") -> Any:
+        """Rows that `source` packed, measured from this layout's origins."""
+        if source.origins == self.origins:
+            return rows
+        return (rows[:] + (source.origin - self.origin)).astype(np.float32)
 
     @property
     def columns(self) -> list[tuple[Part, slice]]:
@@ -132,7 +196,8 @@ class Layout:
 
     def pack(self, obs: Observations) -> np.ndarray:
         """A batch of observations as a new `[B, size]` array: float32, or uint8 if it is all pixels."""
-        rows = [part.rows(obs) for part in self.parts]
+        origins = self.origins or ((),) * len(self.parts)
+        rows = [part.rows(obs, origin) for part, origin in zip(self.parts, origins, strict=True)]
         return self.refine(rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1))
 
     def refine(self, rows: np.ndarray) -> np.ndarray:
@@ -144,10 +209,32 @@ class Layout:
         return grids if self.parts[0].channels_first else grids.transpose(0, 3, 1, 2)
 
 
+def side_by_side(obs: Observations) -> np.ndarray:
+    """`[B, size]`: the numbers in nested tuples of batches."""
+    if isinstance(obs, tuple):
+        return np.concatenate([side_by_side(each) for each in obs], axis=1)
+    return np.reshape(obs, (*np.shape(obs)[:1], -1)) if np.ndim(obs) else np.reshape(obs, (1, 1))
+
+
+def keyed(space: gym.Space) -> gym.Space:
+    """`space` with a Dict for each Tuple, as a dataset's episodes are read."""
+    if isinstance(space, gym.spaces.Tuple):
+        return gym.spaces.Dict({str(at): keyed(part) for at, part in enumerate(space)})
+    if isinstance(space, gym.spaces.Dict):
+        return gym.spaces.Dict([(key, keyed(part)) for key, part in space.items()])
+    return space
+
+
 def parts_of(space: gym.Space, path: tuple[str, ...]) -> Iterator[Part]:
     if isinstance(space, gym.spaces.Dict):
         for key in sorted(space.spaces):
             yield from parts_of(space[key], (*path, key))
+    elif isinstance(space, gym.spaces.Tuple):
+        yield from parts_of(keyed(space), path)
+    elif isinstance(space, gym.spaces.MultiBinary):
+        yield from parts_of(gym.spaces.Box(0, 1, space.shape, np.uint8), path)
+    elif isinstance(space, gym.spaces.MultiDiscrete):
+        yield Part(path, "vector", space.shape)
     elif isinstance(space, gym.spaces.Discrete):
         yield Part(path, "index", (int(space.n),), int(space.start))
     elif isinstance(space, gym.spaces.Box):
@@ -156,11 +243,9 @@ def parts_of(space: gym.Space, path: tuple[str, ...]) -> Iterator[Part]:
         if len(shape) == 3 and whole and space.high.max() <= 1 and spatial[0] >= 7:
             yield Part(path, "grid", shape)
         elif (len(shape) == 3 or (len(shape) == 2 and whole)) and spatial[0] >= SMALLEST_IMAGE:
-            yield Part(path, "image", shape)
+            yield Part(path, "image", shape, dtype=str(space.dtype))
         else:
             yield Part(path, "vector", shape)
     else:
         where = f" under {'/'.join(path)!r}" if path else ""
-        raise GpilError(
-            f"observations must be Box, Discrete or Dict spaces; found {type(space).__name__}{where}"
-        )
+        raise GpilError(f"observations must be arrays of a fixed shape; found {type(space).__name__}{where}")

@@ -103,7 +103,8 @@ class RolloutArchive:
             described = group.attrs["gpil"]
             if described["format_version"] > FORMAT_VERSION:
                 raise GpilError(f"{path} was written by a newer gpil; upgrade to open it")
-            self._check_layout(LAYOUT.validate_python(described["layout"]), layout)
+            self.stored, self.layout = LAYOUT.validate_python(described["layout"]), layout
+            self._check_layout(self.stored, layout)
             self.steps = int(described["steps"])
             self.has_success = "success" in group
             names = [field.name for field in fields(Rollout) if field.name != "success" or self.has_success]
@@ -112,6 +113,7 @@ class RolloutArchive:
         self.length = max(1, round_steps // self.arrays["obs"].shape[1])
         self.starts = list(range(0, self.steps, self.length)) * passes
         self.rounds = self.replayed = 0
+        self.budget = self.steps * self.arrays["obs"].shape[1]
 
     def _check_chunks(self) -> None:
         """zarr would read a missing chunk as zeros."""
@@ -125,7 +127,7 @@ class RolloutArchive:
     def _check_layout(stored: Layout, layout: Layout) -> None:
         if stored.parts != layout.parts:
             raise GpilError(f"the archive's observations are {stored}, but the reward's are {layout}")
-        if stored != layout:
+        if stored.entities != layout.entities:
             raise GpilError("the archived run and the reward read their grid differently; see demos.entities")
 
     def read(self, start: int, stop: int) -> Rollout:
@@ -134,6 +136,7 @@ class RolloutArchive:
         # A user's simulator starts new episodes when its run is resumed, which cuts the running ones short.
         jumps = (columns["next_obs"][:-1] != columns["obs"][1:]).any(axis=2)
         columns["truncated"][:-1] |= jumps & ~columns["terminated"][:-1]
+        columns |= {name: self.layout.adopted(columns[name], self.stored) for name in ("obs", "next_obs")}
         return Rollout(**columns)
 
     @property

@@ -66,6 +66,11 @@ def load_reward(folder: str | Path, encoder: nn.Module | None = None) -> Proximi
         raise GpilError(
             f"the reward in {folder} needs {'its own' if encoder is None else 'no'} `encoder` module"
         )
+    for index, part in enumerate(description["profile"]["layout"]["parts"]):
+        # Before format 3 an image's type was not stored, but only bytes are this bright on average.
+        brightness = tensors.get(f"encoder.part{index}.standardiser.mean")
+        if part["kind"] == "image" and brightness is not None and 8 < brightness.item() <= 255:
+            part.setdefault("dtype", "uint8")
     model = reward_class(description.get("reward", "proximity"))(
         description["profile"], description["config"], encoder
     )

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -132,7 +133,7 @@ class FinalPolicy:
     def act(self, rows: np.ndarray) -> np.ndarray:
         return self.policy.act(rows, self.rng)
 
-    def __call__(self, obs: Observations) -> np.ndarray:
+    def __call__(self, obs: Observations) -> Any:
         spec = self.policy.spec
         return spec.actions.for_env(self.act(spec.layout.pack(obs)))
 

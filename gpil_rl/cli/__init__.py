@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import tyro
 from pydantic import ValidationError
 
-from gpil_data.errors import GpilError
+from gpil_data.errors import GpilError, within_memory
 from gpil_rl.cli import data, reward, sweeps, training
 from gpil_rl.presets import explain
 
@@ -26,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             group, prog, about, args = data.COMMANDS, "gpil data", data_commands.__doc__, args[1:]
         else:
             group, prog, about = {**COMMANDS, "data": data_commands}, "gpil", DESCRIPTION
-        tyro.extras.subcommand_cli_from_dict(group, prog=prog, description=about, args=args or ["--help"])
+        with within_memory():
+            tyro.extras.subcommand_cli_from_dict(group, prog=prog, description=about, args=args or ["--help"])
         print(end="", flush=True)  # unlike sys.stdout.flush, it works with no stdout
     except BrokenPipeError:  # the reader, such as `head`, has seen enough; Python flushes again on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import gymnasium as gym
 import numpy as np
 
-from gpil_data.episodes import flatten
 from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
 from gpil_data.store import DatasetInfo
@@ -33,12 +32,6 @@ def check_time_limit(task: TaskSpec, steps: float) -> None:
 def check_dataset(space: gym.Space, task: str, dataset: DatasetInfo) -> Layout:
     layout = Layout.of(dataset.observation_space)
     check_observations(space, task, layout, dataset.id)
-    ours, theirs = flatten(space), flatten(dataset.observation_space)
-    for name in ("/".join(part.path) for part in layout.parts if part.kind == "image"):
-        if (ours[name].dtype == np.uint8) != (theirs[name].dtype == np.uint8):
-            raise GpilError(
-                f"{task}'s images are {ours[name].dtype}, but {dataset.id}'s are {theirs[name].dtype}"
-            )
     return layout
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from gpil_data.errors import GpilError
+from gpil_data.errors import GpilError, within_memory
 from gpil_rl.config import TrainConfig
 from gpil_rl.runtime import all_cores
 from gpil_rl.sweeps.grid import Cell
@@ -33,7 +33,8 @@ def attempt(config: TrainConfig) -> Outcome:
     log, cause = io.StringIO(), None
     with redirect_stdout(log), redirect_stderr(log):
         try:
-            train(config)
+            with within_memory():
+                train(config)
         except (Exception, SystemExit) as error:
             traceback.print_exc()
             cause = str(error) if isinstance(error, GpilError | OSError) else repr(error)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from math import ceil
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,8 @@ class Camera:
 
     def step(self, actions: np.ndarray) -> tuple[Observations, bool]:
         """The next observation, and whether the episode is over or has succeeded."""
-        obs, _, terminated, truncated, info = as_numpy(self.env.step(actions if self.vector else actions[0]))
+        taken = actions if self.vector else map_leaves(itemgetter(0), actions)
+        obs, _, terminated, truncated, info = as_numpy(self.env.step(taken))
         done = np.atleast_1d(terminated | truncated)
         flags = (
             None if getattr(self.env.unwrapped, "judged_at_last_step", False) else success_flags(info, done)

@@ -50,8 +50,8 @@ def test_training_episodes_never_pass_for_held_out_ones(capsys, minari_root):
 
 def test_another_shape_is_refused_with_both_shapes(capsys):
     save_reward(tenth(), "reward")
-    assert main(["score", "reward", write_walks(kind="discrete")]) == 1
-    assert "observations are Discrete(12), but the reward's are (1,)" in capsys.readouterr().err
+    assert main(["score", "reward", write_walks(kind="dict")]) == 1
+    assert "more/odd: Discrete(2), but the reward's are (1,)" in capsys.readouterr().err
 
 
 def test_a_maze_gets_its_map_in_the_rewards_folder():
