@@ -7,16 +7,23 @@ from gpil_models.goals.rule import GoalRule
 
 MOST_BYTES = 2**30
 REDRAWS = 5
+MOST_WAITING = 2**16  # states of running episodes that are held back until their ends
+BLOCK_STATES = 2**20  # that are looked ahead to at a time
 
 
 class Experience:
-    """A ring of states and the actions taken in them. `to_end` counts the steps to their episode's last."""
+    """A ring of states and the actions taken in them. `to_end` counts the steps to their episode's last.
+
+    Episodes that are long for the learner's `budget` of steps are stored in pieces, as if each timed out.
+    """
 
     STATE = ("rows", "actions", "to_end", "at_goal", "past_goal", "written", "unfinished")
 
-    def __init__(self, capacity: int, blank: np.ndarray, goal: GoalRule | None) -> None:
+    def __init__(
+        self, capacity: int, blank: np.ndarray, goal: GoalRule | None, budget: float = np.inf
+    ) -> None:
         self.capacity = capacity = min(capacity, MOST_BYTES // blank.nbytes)
-        self.goal = goal
+        self.goal, self.patience = goal, min(budget / 4, MOST_WAITING)
         self.rows = np.zeros((capacity, len(blank)), blank.dtype)
         self.actions = np.zeros(0)  # shaped by the first episode
         self.to_end = np.zeros(capacity, np.int32)
@@ -56,6 +63,11 @@ class Experience:
                     self._store(*episode)
                 else:
                     self.unfinished[env] = episode
+        lengths = [len(rows) for rows, *_ in self.unfinished.values()]
+        if sum(lengths) >= self.patience or self.capacity in lengths:
+            for episode in self.unfinished.values():
+                self._store(*episode)
+            self.unfinished = {}
 
     def _store(self, rows: np.ndarray, flags: np.ndarray, actions: np.ndarray) -> None:
         if not self.written:
@@ -84,16 +96,30 @@ class Experience:
         """
         to_end, goal = self.to_end[index], self.goal
         span = np.minimum(lookahead, to_end)
-        window = (index[:, None] + np.minimum(np.arange(lookahead + 1), span[:, None])) % self.capacity
-        obs, later, at_goal = self.rows[index], self.rows[window[:, -1]], self.at_goal[window]
+        obs, later = self.rows[index], self.rows[(index + span) % self.capacity]
+        arrival, kept = np.zeros(len(index), int), np.ones(len(index), bool)
         if goal and goal.paired:
             chosen = np.flatnonzero(rng.random(len(index)) < hindsight)
             own = (index[chosen] + rng.integers(to_end[chosen] + 1)) % self.capacity
             source = np.where(rng.random(len(own)) < stitching, self.sample(len(own), rng), own)
             obs[chosen], later[chosen] = (goal.aimed_at(x[chosen], self.rows[source]) for x in (obs, later))
-            achieved = np.stack([self.rows[:, column][window[chosen]] for column in goal.achieved], axis=2)
-            at_goal[chosen] = goal.reached_later(obs[chosen], achieved)
-        arrives = np.asarray(at_goal.any(axis=1))
+            arrival[chosen], kept[chosen] = self._arrival(index[chosen], span[chosen], obs[chosen]), False
+        arrival[kept] = self._arrival(index[kept], span[kept])
+        arrives = arrival >= 0
         # An episode's last state has no successor, so it is taken to stay where it is.
-        steps = np.where(arrives, at_goal.argmax(axis=1), np.maximum(span, 1)).astype(np.float32)
+        steps = np.where(arrives, arrival, np.maximum(span, 1)).astype(np.float32)
         return {"agent_obs": obs, "agent_steps": steps, "later_obs": later, "arrives": arrives}
+
+    def _arrival(self, index: np.ndarray, span: np.ndarray, aimed: np.ndarray | None = None) -> np.ndarray:
+        """The steps from each state to its goal, or to that of its `aimed` row; -1 if over its `span`."""
+        ahead, steps = np.arange(span.max(initial=0) + 1), np.zeros(len(index), int)
+        size = max(1, BLOCK_STATES // len(ahead))
+        for block in (slice(start, start + size) for start in range(0, len(index), size)):
+            window = (index[block, None] + np.minimum(ahead, span[block, None])) % self.capacity
+            if self.goal is None or aimed is None:
+                at_goal = self.at_goal[window]
+            else:
+                achieved = np.stack([self.rows[:, column][window] for column in self.goal.achieved], axis=2)
+                at_goal = self.goal.reached_later(aimed[block], achieved)
+            steps[block] = np.where(at_goal.any(axis=1), at_goal.argmax(axis=1), -1)
+        return steps

@@ -86,12 +86,12 @@ class RewardScaler:
         self.returns = np.zeros(envs, dtype=np.float32)
         self.spread = Standardiser(1)
 
-    def __call__(self, rewards: np.ndarray, done: np.ndarray) -> np.ndarray:
+    def __call__(self, rewards: np.ndarray, done: np.ndarray, valid: np.ndarray) -> np.ndarray:
         seen = np.empty(rewards.shape, dtype=np.float32)
         for t, reward in enumerate(rewards):
             seen[t] = self.discount * self.returns + reward
             self.returns = seen[t] * ~done[t]
-        self.spread.update(torch.from_numpy(seen).reshape(-1, 1))
+        self.spread.update(torch.from_numpy(seen[valid, None]))
         return rewards / self.spread.std.item()
 
 
@@ -168,7 +168,7 @@ class Ppo:
         before, after = rollout.before_and_after(evaluate)
         values, done = before[..., -1], rollout.done
         if config.normalise_rewards:
-            rewards = self.scaler(rewards, done)
+            rewards = self.scaler(rewards, done, valid)
         terminal = rollout.terminated if config.bootstrap_timeouts else done
         estimates = advantages(
             rewards, values, after[..., -1], terminal, done, config.discount, config.gae_lambda

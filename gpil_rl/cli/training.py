@@ -16,6 +16,8 @@ from gpil_rl.presets import RECIPE, ablations, resolve
 def outcome(result: dict[str, Any]) -> str:
     physics = " on unreduced physics" if resolve_task(result["task"]).has_reduced_physics else ""
     episodes = f"over {result['eval_episodes']} episodes{physics}"
+    if result["success_rate"] is None and result["mean_return"] is None:
+        return f"No score {episodes}: the task has no success flag, and its rewards are not finite numbers"
     if result["success_rate"] is None:
         return f"Mean return {result['mean_return']:.1f} {episodes}; the task has no success flag"
     return f"Success {result['success_rate']:.1%} {episodes}"

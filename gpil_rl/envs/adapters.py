@@ -10,7 +10,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from gpil_data.episodes import SUCCESS_NAMES, map_leaves
 from gpil_data.tasks.spec import TaskSpec
-from gpil_rl.envs.gym_api import as_numpy
+from gpil_rl.envs.gym_api import as_flags, as_numpy
 
 
 def without_text(space: gym.Space) -> gym.Space:
@@ -49,7 +49,8 @@ class Plain(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        flag = {name: bool(info[name]) for name in SUCCESS_NAMES if name in info}
+        names = [name for name in SUCCESS_NAMES if name in info][:1]
+        flag = {name: bool(as_flags(name, info[name])) for name in names}
         reward = as_numpy(reward).item() if self.batch_of_one else reward
         return self.observation(obs), reward, bool(terminated), bool(truncated), flag
 

@@ -4,8 +4,9 @@ from copy import deepcopy
 from operator import itemgetter
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from gpil_data.episodes import SUCCESS_NAMES, map_leaves
 from gpil_data.errors import GpilError
@@ -27,6 +28,33 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
     return AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
 
+class OwnArrays(gym.ObservationWrapper):
+    """Gives copies, which a later step or reset cannot overwrite."""
+
+    def observation(self, observation: Observations) -> Observations:
+        return deepcopy(observation)
+
+
+def keep_final_observations(env: VectorEnv) -> None:
+    """Gymnasium resets an environment before it copies the last observation, which may be the same array."""
+    batch = env.unwrapped
+    if isinstance(batch, SyncVectorEnv) and autoreset_mode(env) is AutoresetMode.SAME_STEP:
+        batch.envs = [each if isinstance(each, OwnArrays) else OwnArrays(each) for each in batch.envs]
+
+
+def as_flags(name: str, values: Any) -> np.ndarray:
+    """A score has no threshold that could be known here, and any other reading would be a guess."""
+    array = np.asarray(as_numpy(values))
+    if array.dtype != bool:
+        for value in array.ravel().tolist():
+            if value not in (0, 1, None):
+                raise GpilError(
+                    f"info[{name!r}] is {value!r:.30}, but a success flag is true or false; "
+                    "put the test of that score in info['is_success']"
+                )
+    return array.astype(bool)
+
+
 def success_flags(info: dict[str, Any], done: np.ndarray) -> np.ndarray | None:
     """Which environments' step reached the goal, or None if a vector environment's `info` does not say."""
 
@@ -34,10 +62,10 @@ def success_flags(info: dict[str, Any], done: np.ndarray) -> np.ndarray | None:
         name = next((name for name in SUCCESS_NAMES if name in source), None)
         if name is None:
             return None
-        flags = np.asarray(source[name])
+        flags, given = as_flags(name, source[name]), source.get(f"_{name}", True)
         if flags.size != done.size:
             raise GpilError(f"info[{name!r}] must hold one flag for each of {done.size} environments")
-        return flags.reshape(done.size).astype(bool) & source.get(f"_{name}", True)
+        return flags.reshape(done.size) & given if np.any(given) else None
 
     current, final = read(info), read(info.get("final_info", {}))
     # Beside `final_info`, an ended environment's own entry describes the start of its next episode.
@@ -69,5 +97,8 @@ def put(batch: Observations, index: int, single: Observations) -> None:
     if isinstance(batch, dict):
         for key in batch:
             put(batch[key], index, single[key])
+    elif isinstance(batch, tuple):
+        for part, value in zip(batch, single, strict=True):
+            put(part, index, value)
     else:
         batch[index] = single

@@ -1,5 +1,6 @@
 """Any Gymnasium vector environment as a source of true transitions, without its reward."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,23 +11,32 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gpil_data.errors import GpilError, blamed
 from gpil_data.layout import Layout
 from gpil_models.data.rollouts import Rollout
-from gpil_rl.envs.gym_api import as_numpy, autoreset_mode, reached_observations, success_flags
+from gpil_rl.envs.gym_api import (
+    as_numpy,
+    autoreset_mode,
+    keep_final_observations,
+    reached_observations,
+    success_flags,
+)
 from gpil_rl.envs.spaces import Actions, check_observations
 
 if TYPE_CHECKING:
     from gpil_models.data.archive import ArchiveWriter
 
+COINCIDENCES = 20  # timeouts at which an episode may happen to jump to the next one's first state
+
 
 class Monitor:
     """Scores episodes by the task's own reward and success test. It reports to people, never to a method."""
 
-    STATE = ("returns", "lengths", "succeeded", "has_flag", "episodes")
+    STATE = ("returns", "lengths", "succeeded", "has_flag", "flags_failures", "episodes")
 
     def __init__(self, count: int, judged_at_last_step: bool) -> None:
         self.judged_at_last_step = judged_at_last_step
         self.returns, self.lengths = np.zeros(count), np.zeros(count)
         self.succeeded = np.zeros(count, dtype=bool)
         self.has_flag = False
+        self.flags_failures = False  # some environments give the flag only when it is true
         self.last_rewards = np.zeros(count)
         # The latest finished episodes, as [environment, success, return, length].
         self.episodes: deque[list[float]] = deque(maxlen=max(100, count))
@@ -39,6 +49,7 @@ class Monitor:
         self.lengths += valid
         if flags is not None:
             self.has_flag = True
+            self.flags_failures = self.flags_failures or not flags.any()
             self.succeeded = (flags & valid) | (self.succeeded & (not self.judged_at_last_step))
         if done.any():
             table = np.column_stack([np.arange(len(done)), self.succeeded, self.returns, self.lengths])
@@ -49,7 +60,8 @@ class Monitor:
         if not self.episodes:
             return {}
         _, success, total, length = np.mean(self.episodes, axis=0).tolist()
-        return {"return": total, "length": length, **({"success": success} if self.has_flag else {})}
+        earned = {"return": total} if np.isfinite(total) else {}
+        return {**earned, "length": length, **({"success": success} if self.has_flag else {})}
 
 
 class Simulator:
@@ -63,6 +75,7 @@ class Simulator:
 
     def __init__(self, env: VectorEnv, layout: Layout, seed: int, reveal_success: bool | None = None) -> None:
         check_observations(env.single_observation_space, "the environment", layout, "the dataset")
+        keep_final_observations(env)
         self.env, self.layout, self.reveal_success = env, layout, reveal_success
         self.count, self.actions = env.num_envs, Actions.of(env.single_action_space)
         self.mode, task = autoreset_mode(env), env.unwrapped
@@ -70,6 +83,8 @@ class Simulator:
         self.monitor = Monitor(self.count, getattr(task, "judged_at_last_step", False))
         self.archive: ArchiveWriter | None = None
         self.steps = 0
+        self.waiting_since: float | None = None  # on the monotonic clock, while the environment is at work
+        self.coincidences: int | None = 0 if self.mode is AutoresetMode.SAME_STEP else None
         self.resetting = np.zeros(self.count, dtype=bool)
         # An environment that resets by itself cannot be stopped on success. It plays on, unseen, to its end.
         self.playing_on = np.zeros(self.count, dtype=bool)
@@ -78,6 +93,11 @@ class Simulator:
         # A simulator that cannot be saved resumes with new episodes.
         saved = ("env", "obs", "resetting", "monitor") if hasattr(env, "load_state_dict") else ()
         self.STATE = ("steps", "archive", *saved)
+
+    def restart(self) -> None:
+        """Begin new episodes, whether or not the running ones have ended."""
+        self.obs = self._reset()
+        self.resetting, self.playing_on = np.zeros((2, self.count), dtype=bool)
 
     def check_budget(self, budget: int) -> None:
         if budget < 2 * self.count:
@@ -114,13 +134,18 @@ class Simulator:
         return rollout
 
     def _reset(self, **arguments: Any) -> np.ndarray:
+        return self.layout.pack(self._call(self.env.reset, **arguments)[0])
+
+    def _call(self, method: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        self.waiting_since = time.monotonic()
         with blamed():
-            return self.layout.pack(as_numpy(self.env.reset(**arguments)[0]))
+            answer = as_numpy(method(*arguments, **named))
+        self.waiting_since = None
+        return answer
 
     def _step(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         obs, valid, taken = self.obs, ~(self.resetting | self.playing_on), self.actions.for_env(actions)
-        with blamed():
-            raw, rewards, terminated, truncated, info = as_numpy(self.env.step(taken))
+        raw, rewards, terminated, truncated, info = self._call(self.env.step, taken)
         self.steps += int((~self.resetting).sum())
         terminated, truncated = np.array(terminated, dtype=bool), np.array(truncated, dtype=bool)
         ended = terminated | truncated
@@ -133,6 +158,8 @@ class Simulator:
         reached = reached_observations(raw, info, ended, self.mode)
         next_obs = self.layout.pack(reached)
         self.obs = next_obs if reached is raw else self.layout.pack(raw)
+        if self.coincidences is not None and truncated.any():
+            self._check_final(*(rows[truncated & ~terminated] for rows in (obs, next_obs, self.obs)))
         if self.mode is AutoresetMode.NEXT_STEP:
             self.resetting = ended
         if self.mode is not AutoresetMode.DISABLED:
@@ -142,20 +169,32 @@ class Simulator:
         if next_obs.dtype != np.uint8 and not (np.isfinite(next_obs).all() and np.isfinite(obs).all()):
             raise GpilError("the environment returned an observation that holds NaN or infinity")
 
-        self.monitor.record(rewards, flags, done & valid, valid)
+        self.monitor.record(np.asarray(rewards, float), flags, done & valid, valid)
         if self.reveal_success is False and terminated.any():
             terminated, truncated = self._without_signal(terminated, truncated, success)
         return obs, actions, next_obs, terminated, truncated, valid, success
+
+    def _check_final(self, before: np.ndarray, final: np.ndarray, first: np.ndarray) -> None:
+        """Watch the timeouts until one shows a final observation that its reset has not overwritten."""
+        if self.coincidences is None or (final != first).any():
+            self.coincidences = None
+            return
+        self.coincidences += int((before != final).any(axis=1).sum())
+        if self.coincidences >= COINCIDENCES:
+            raise GpilError(
+                "info['final_obs'] always shows the next episode's start; the environment's reset "
+                "overwrites the array that its last step returned, so return a copy"
+            )
 
     def _without_signal(
         self, terminated: np.ndarray, truncated: np.ndarray, success: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The endings as a learner without the success signal may see them: only known failures terminate."""
-        if (terminated & success & ~truncated).any():
+        if self.monitor.flags_failures and (terminated & success & ~truncated).any():
             raise GpilError(
                 "the environment ends its episodes on success, which would give a run without the success "
                 "signal that signal; turn the signal on, or let episodes run to their time limit"
             )
-        # With no flag, any termination may be a success. As a timeout, it is worth what would have followed.
-        failed = terminated & ~truncated & self.monitor.has_flag
+        # Unless failures are flagged, no ending is told from a success. A timeout is worth what would follow.
+        failed = terminated & ~truncated & self.monitor.flags_failures
         return failed, (terminated | truncated) & ~failed

@@ -13,7 +13,7 @@ from gpil_data.errors import GpilError
 from gpil_data.layout import Observations
 from gpil_models.rewards.proximity import ProximityEnsemble
 from gpil_models.rewards.saving import load_reward
-from gpil_rl.envs.gym_api import autoreset_mode, reached_observations
+from gpil_rl.envs.gym_api import autoreset_mode, keep_final_observations, reached_observations
 from gpil_rl.envs.spaces import check_observations
 
 
@@ -69,6 +69,7 @@ class VectorProximityReward(VectorWrapper):
         if not isinstance(env, VectorEnv):
             raise GpilError("this is no Gymnasium vector environment; wrap single ones in ProximityReward")
         super().__init__(env)
+        keep_final_observations(env)
         self.model, self.mode = model_for(env.single_observation_space, reward), autoreset_mode(env)
         self.before: Observations = None
         self.resetting = np.zeros(env.num_envs, dtype=bool)

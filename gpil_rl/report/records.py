@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from gpil_data.errors import GpilError
 from gpil_models.config import Share
@@ -47,6 +47,12 @@ class Run(BaseModel):
     folder: Path | None = None
     error: str | None = None
 
+    @field_validator("mean_return")
+    @classmethod
+    def finite_or_none(cls, value: float | None) -> float | None:
+        """Early runs wrote a NaN as it came."""
+        return value if value is not None and np.isfinite(value) else None
+
     @property
     def score(self) -> float | None:
         """Success in percent, or the return of a task that has no success flag."""
@@ -62,7 +68,7 @@ def checked(fields: dict[str, Any], source: Path) -> Run:
         run = Run.model_validate(fields)
     except ValidationError as error:
         raise GpilError(f"{source} is damaged: {explain(error)[:200]}") from error
-    if run.status == "finished" and run.score is None:
+    if run.status == "finished" and run.score is None and not run.eval_episodes:
         raise GpilError(f"{source} is damaged: a finished run has neither success_rate nor mean_return")
     changes = (f"{name}={json.dumps(value)}" for name, value in arguments.items())
     return run.model_copy(update={"set": (*run.set, *changes)})

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpil_data.errors import GpilError
+from gpil_data.errors import GpilError, exit_as_error
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
 from gpil_rl.algorithms.policy import FinalPolicy, load_policy
@@ -15,11 +15,13 @@ from gpil_rl.envs.checks import check_time_limit
 from gpil_rl.envs.make import make_env, most_copies
 from gpil_rl.envs.simulator import Simulator
 from gpil_rl.runs.folder import CONFIG, read_json
+from gpil_rl.runs.metrics import METRICS, read_metrics
 from gpil_rl.runtime import available_cores
 
 EVALUATION_SEEDS = 1_000_000  # added to a run's seed, so that evaluation meets no training episode
 
 
+@exit_as_error()
 def evaluate(
     policy: FinalPolicy,
     task: TaskSpec | str,
@@ -52,7 +54,7 @@ def evaluate(
     return {
         "task": task.name,
         "success_rate": success if monitor.has_flag else None,
-        "mean_return": total,
+        "mean_return": total if np.isfinite(total) else None,
         "eval_episodes": len(played),
     }
 
@@ -68,7 +70,7 @@ def evaluate_run(
     config = read_json(folder / CONFIG)
     options = config["noise"], config.get("env_kwargs"), config.get("max_episode_steps")
     task = task or resolve_task(config["task"], *options)
-    return evaluate(
+    scores = evaluate(
         load_policy(folder),
         task,
         config["recipe"]["eval_episodes"] if episodes is None else episodes,
@@ -77,3 +79,7 @@ def evaluate_run(
         threads or available_cores(),
         config["recipe"].get("eval_envs") or task.eval_envs,
     )
+    # A flag that comes only on success may have shown in training alone.
+    if scores["success_rate"] is None and (folder / METRICS).exists():
+        scores["success_rate"] = 0.0 if any("success" in row for row in read_metrics(folder)) else None
+    return scores

@@ -1,5 +1,7 @@
 """The labels that the learner's own episodes get."""
 
+import tracemalloc
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -91,3 +93,14 @@ def test_shortcuts_are_the_moves_that_gain_proximity():
     shortcuts = data.shortcuts(model)
     assert len(shortcuts.obs) > 20
     assert np.array_equal(shortcuts.actions[:, 0], np.sign(shortcuts.obs[:, 1] - shortcuts.obs[:, 0]))
+
+
+def test_a_long_lookahead_takes_little_memory():
+    experience = remembered(walk(np.arange(20_000), goal=19_999), capacity=30_000)
+    index, rng = np.arange(0, 20_000, 10), np.random.default_rng(0)
+    tracemalloc.start()
+    found = experience.stretches(index, 40_000, 0, 0, rng)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**26  # one window for all of them would take ten times that
+    assert found["arrives"].all() and np.array_equal(found["agent_steps"], 19_999 - index)

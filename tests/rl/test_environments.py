@@ -75,7 +75,6 @@ def test_an_own_time_limit_and_a_flag_on_the_last_step_alone_are_found():
         ({"kind": "dict"}, [], "observations are at: (1,), more/odd: Discrete(2), but walks-v0's are (1,)"),
         ({"limit": None}, [], "--max-episode-steps"),
         ({"limit": None, "ends_at": 3}, [], "--max-episode-steps"),
-        ({"flag": None}, ["--success-signal"], "--success-signal needs info['is_success']"),
         ({"colour": "red"}, [], "unexpected keyword argument 'colour'"),
     ],
 )

@@ -30,7 +30,8 @@ def test_advantages_at_a_timeout_and_a_termination(terminal, done, expected):
 
 
 def test_rewards_are_divided_by_the_spread_of_returns():
-    scaled = RewardScaler(1, discount=0.5)(np.full((3, 1), 4.0), np.array([[False], [True], [False]]))
+    done = np.array([[False], [True], [False]])
+    scaled = RewardScaler(1, discount=0.5)(np.full((3, 1), 4.0), done, np.ones_like(done))
     np.testing.assert_allclose(scaled, 4 / np.std([4, 6, 4]), rtol=1e-5)
 
 
