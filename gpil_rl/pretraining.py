@@ -10,7 +10,7 @@ from gpil_models import DemoDataModule, save_reward
 from gpil_models.rewards.saving import reward_class
 from gpil_models.trainer import choose_device, pretrain
 from gpil_rl.presets import resolve
-from gpil_rl.runs.folder import describe, require_empty, write_json
+from gpil_rl.runs.folder import claimed, describe, require_empty, write_json
 from gpil_rl.runtime import keep_freed_memory
 
 
@@ -37,7 +37,9 @@ def pretrain_folder(
     torch.manual_seed(seed)
     model = reward_class(recipe.reward)(data.profile, recipe.proximity)
     device = choose_device(device, data.profile.layout)
-    metrics = pretrain(model, data, recipe.pretrain_epochs, recipe.pretrain_updates, device, processes)
-    save_reward(model, out)
-    write_json(out / "config.json", {**describe(recipe, info), "method": method, "seed": seed, **metrics})
+    described = {**describe(recipe, info), "method": method, "seed": seed}
+    with claimed(out):
+        metrics = pretrain(model, data, recipe.pretrain_epochs, recipe.pretrain_updates, device, processes)
+        save_reward(model, out)
+        write_json(out / "config.json", described | metrics)
     return metrics

@@ -7,11 +7,15 @@ spawn would run the user's script again. Gymnasium's AsyncVectorEnv takes a proc
 import contextlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
+from operator import itemgetter
 from typing import Any
 
 import cloudpickle
@@ -19,6 +23,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from gpil_data.episodes import map_leaves
 from gpil_data.errors import GpilError, blamed
 from gpil_data.layout import Observations
 from gpil_rl.envs.gym_api import success_flags
@@ -44,7 +49,7 @@ class Worker:
         self.pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                [sys.executable, "-m", __name__, str(theirs.fileno()), str(os.getpid())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -100,9 +105,19 @@ def serve(pipe: Connection) -> None:
                 pipe.send(error)
 
 
+def end_with(parent: int) -> None:
+    """A worker whose environment hangs never sees the pipe close. This ends it, with all that it started."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    time.sleep(2)  # in which a sound environment closes
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
 def joined(batches: Sequence[Observations]) -> Observations:
     if isinstance(batches[0], dict):
         return {key: joined([batch[key] for batch in batches]) for key in batches[0]}
+    if isinstance(batches[0], tuple):
+        return tuple(map(joined, zip(*batches, strict=True)))
     return np.concatenate(batches)
 
 
@@ -146,7 +161,8 @@ class Spread(VectorEnv):
         return joined(list(self.latest.values())), {}
 
     def step(self, actions: Any) -> tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        answers = self._call("step", dict(enumerate({"actions": actions[share]} for share in self.shares)))
+        divided = (map_leaves(itemgetter(share), actions) for share in self.shares)
+        answers = self._call("step", {number: {"actions": each} for number, each in enumerate(divided)})
         obs, rewards, terminated, truncated = (joined([x[column] for x in answers]) for column in range(4))
         info: dict[str, Any] = {}
         for share, answer in zip(self.shares, answers, strict=True):
@@ -161,4 +177,5 @@ class Spread(VectorEnv):
 
 
 if __name__ == "__main__":
+    threading.Thread(target=end_with, args=(int(sys.argv[2]),), daemon=True).start()
     serve(Connection(int(sys.argv[1])))

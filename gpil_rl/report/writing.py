@@ -31,7 +31,9 @@ def write_report(
     if not overwrite:
         require_nothing_lost(folder, runs)
     results = summarise(runs, pool)
-    texts = csv_files.kept_files(results.runs)
+    shown = by_outcome(results.runs)
+    repeats = [run for key, run in by_outcome(runs).items() if key not in shown]
+    texts = csv_files.kept_files([*results.runs, *repeats])
     texts |= {"table.md": tables.markdown(results), "table.csv": tables.summary_csv(results)}
     if html:
         tops = dict.fromkeys(run.name.partition("/")[0] for run in runs)
@@ -56,23 +58,26 @@ def runs_in(source: Path) -> list[Run]:
     return found
 
 
+def by_outcome(runs: list[Run]) -> dict[object, Run]:
+    """The finished runs, by what they are and what they scored, which may differ when a seed is repeated."""
+
+    def key(run: Run) -> object:
+        figures = csv_files.csv_text([[run.success_rate, run.mean_return]])  # as precise as they are kept
+        return Setting.of(run), run.method, run.ablation, run.set, run.seed, run.settings, figures
+
+    return {key(run): run for run in runs if run.status == "finished"}
+
+
 def require_nothing_lost(folder: Path, runs: list[Run]) -> None:
     """An earlier report may be all that is left of its runs, and other files may be the user's own."""
-
-    def finished(some: list[Run]) -> dict[object, str]:
-        done = [run for run in some if run.status == "finished"]
-        return {(Setting.of(x), x.method, x.ablation, x.set, x.seed, x.settings): x.name for x in done}
-
     advice = "choose another --out, or add --overwrite"
     if not (folder / csv_files.RUNS).exists():
         for name in (PAGE, "table.md", "table.csv", csv_files.CURVES, "curves.png"):
             if (folder / name).exists():
                 raise GpilError(f"{folder / name} is not part of a report by gpil; {advice}")
         return
-    now = finished(runs)
-    if lost := [
-        name for key, name in finished(csv_files.read_kept(folder / csv_files.RUNS)).items() if key not in now
-    ]:
+    now, earlier = by_outcome(runs), by_outcome(csv_files.read_kept(folder / csv_files.RUNS))
+    if lost := [run.name for key, run in earlier.items() if key not in now]:
         raise GpilError(
             f"{folder / csv_files.RUNS} holds {len(lost)} runs that this report lacks, such as {lost[0]}; "
             f"name that file too to keep them, {advice}"

@@ -16,6 +16,7 @@ import filelock
 from gpil_data.errors import GpilError
 from gpil_data.files import replacing
 from gpil_data.store import LIBRARIES, DatasetInfo
+from gpil_data.stored import content_hash
 from gpil_rl.config import Recipe
 from gpil_rl.presets import RECIPE, merged
 from gpil_rl.runs.metrics import METRICS
@@ -32,7 +33,7 @@ ADDED: dict[int, dict[str, Any]] = {
         "off_policy": {"absorbing": False},
     },
     3: {"cloning": {"linear": False}},
-    4: {"eval_envs": None, "reward": "proximity", "learner": "ppo"},
+    4: {"eval_envs": None, "reward": "proximity", "learner": "ppo", "demos": {"check_fit": True}},
 }
 
 
@@ -73,10 +74,15 @@ def describe(recipe: Recipe, dataset: DatasetInfo) -> dict[str, Any]:
     libraries = {name: version(name) for name in (*LIBRARIES, "torch", "pytorch-lightning")}
     return {
         "dataset_id": dataset.id,
-        "dataset_hash": dataset.details.get("content_hash"),
+        "dataset_hash": content_hash(dataset.id),
         "recipe": RECIPE.dump_python(recipe, mode="json"),
         "versions": {"python": platform.python_version(), **libraries},
     }
+
+
+def other_demos(config: dict[str, Any], dataset_id: str) -> bool:
+    """Whether a dataset has changed since a run began. Early runs noted no hash of stock Minari datasets."""
+    return config.get("dataset_hash") not in (None, content_hash(dataset_id))
 
 
 def require_empty(folder: Path) -> None:
@@ -108,4 +114,13 @@ def locked(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise GpilError(f"another process is training in {folder}") from None
     with lock:
+        yield
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Hold an empty folder, so that no other process fills it meanwhile."""
+    require_empty(folder)
+    with locked(folder):
+        require_empty(folder)
         yield

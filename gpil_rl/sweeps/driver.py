@@ -78,7 +78,7 @@ def is_stale(cell: Cell, folder: Path) -> bool:
         recipe = recipe_of(cell.config, cell.config.task, stored.get("fitted_to_simulator", {}))
         if RECIPE.validate_python(runs.stored_recipe(stored)) != recipe:
             return True
-        return stored.get("dataset_hash") != dataset_info(cell.dataset_id).details.get("content_hash")
+        return runs.other_demos(stored, cell.dataset_id)
     except (GpilError, ValidationError):  # it has not begun, or its dataset is not on this machine
         return False
 
@@ -122,8 +122,9 @@ def follow(
             (folder / "logs" / f"{cell.name}.txt").write_text(outcome.log, "utf-8", errors="replace")
         if outcome.error is None:
             result = runs.read_json(folder / cell.name / runs.RESULT)
-            rate = result["success_rate"]
-            score = f"return {result['mean_return']:.1f}" if rate is None else f"success {rate:.1%}"
+            rate, total = result["success_rate"], result["mean_return"]
+            earned = "no score" if total is None else f"return {total:.1f}"
+            score = earned if rate is None else f"success {rate:.1%}"
             tqdm.write(f"{cell.name}: {score} in {result['wall_seconds']:.0f} s")
         else:
             failures[cell.name] = listed[cell.name]["error"] = outcome.error

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from gpil_data import GpilError, dataset_info
+from gpil_data import GpilError, dataset_info, load_demos
 from gpil_models import DemoDataModule, RolloutDataModule, load_reward, save_reward
 from gpil_models.data.archive import RolloutArchive
 from gpil_models.trainer import choose_device, fit_online
@@ -46,7 +46,7 @@ def finetune_folder(
         raise GpilError(f"{folder} is set to take no online updates; add --set online.updates=16")
 
     source = RolloutArchive(archive, layout, recipe.ppo.envs * recipe.ppo.rollout_steps, passes)
-    demos = DemoDataModule(dataset_id, recipe.demos, seed)
+    demos = DemoDataModule(load_demos(dataset_id).measured_as(layout), recipe.demos, seed)
     if demos.profile.layout != layout:
         raise GpilError(f"the reward reads its grid in another way than these settings read {dataset_id}")
     demos.profile = start.profile  # with the model's own goal rule, even if other demos suggest another
@@ -58,24 +58,24 @@ def finetune_folder(
         raise GpilError("--set cannot change the size of a model that is already trained") from error
 
     data = RolloutDataModule(source, demos, recipe.online, seed)
-    with tqdm(total=len(source.starts), desc="fine-tuning", unit="round", disable=None, leave=False) as bar:
-        fit_online(model, data, choose_device(device, layout), lambda _: bar.update())
-    if "reward_loss" not in data.metrics:
-        raise GpilError(
-            f"{source.path} holds too few finished episodes for one round of updates; "
-            "lower online.updates or online.batch_size with --set"
-        )
-
-    save_reward(model, out)
     had_success = source.has_success or "success" in config.get("signals", ())
     earlier = [{key: config[key] for key in ("dataset_id", "dataset_hash")}] if config else []
     described: dict[str, Any] = {
+        **runs.describe(recipe, info),
         "finetuned_from": str(folder),
         "archive": str(source.path),
         "earlier_datasets": config.get("earlier_datasets", []) + earlier,
         "signals": ["states", *(["success"] if had_success else [])],
+        "seed": seed,
     }
-    runs.write_json(
-        out / runs.CONFIG, {**runs.describe(recipe, info), **described, "seed": seed, **data.metrics}
-    )
+    bar = tqdm(total=len(source.starts), desc="fine-tuning", unit="round", disable=None, leave=False)
+    with bar, runs.claimed(out):
+        fit_online(model, data, choose_device(device, layout), lambda _: bar.update())
+        if "reward_loss" not in data.metrics:
+            raise GpilError(
+                f"{source.path} holds too few finished episodes for one round of updates; "
+                "lower online.updates or online.batch_size with --set"
+            )
+        save_reward(model, out)
+        runs.write_json(out / runs.CONFIG, described | data.metrics)
     return data.metrics

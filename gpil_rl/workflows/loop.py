@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -13,10 +14,13 @@ import torch
 from tqdm import tqdm
 
 from gpil_data.errors import GpilError
+from gpil_rl.envs.simulator import Simulator
 from gpil_rl.methods.base import Method
 from gpil_rl.runs.checkpoint import all_finite, load_checkpoint, restore, save_checkpoint, snapshot
 from gpil_rl.runs.folder import CHECKPOINT
 from gpil_rl.runs.metrics import MetricsLog
+
+HUNG_SECONDS = 5  # that a run which is told to end waits for one step or reset
 
 
 class Stopped(BaseException):
@@ -24,7 +28,37 @@ class Stopped(BaseException):
 
 
 @contextmanager
-def deferred_stop() -> Iterator[list[int]]:
+def ending_if_hung(simulator: Simulator) -> Iterator[None]:
+    """After SIGTERM, end the process if the environment does not answer. Its last checkpoint stays.
+
+    A thread sees the signal through a socket, since a Python handler waits for native code to return.
+    """
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    over = threading.Event()
+
+    def watch() -> None:
+        with reader:
+            while (numbers := reader.recv(64)) and signal.SIGTERM not in numbers:
+                pass
+            while not over.wait(0.1):
+                if (since := simulator.waiting_since) and time.monotonic() - since > HUNG_SECONDS:
+                    with suppress(OSError):
+                        os.write(2, b"gpil: terminated while the environment hung; --resume goes on\n")
+                    os._exit(128 + signal.SIGTERM)
+
+    previous = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(previous)
+        over.set()
+        writer.close()
+
+
+@contextmanager
+def deferred_stop(simulator: Simulator) -> Iterator[list[int]]:
     """Collects Ctrl-C and SIGTERM, for the loop to act on. A second Ctrl-C stops at once."""
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():
@@ -41,7 +75,8 @@ def deferred_stop() -> Iterator[list[int]]:
 
     previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield received
+        with ending_if_hung(simulator):
+            yield received
     finally:
         for number, handler in previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
@@ -70,7 +105,9 @@ def resume(method: Method, folder: Path) -> tuple[int, int, float]:
         raise GpilError(f"{folder / CHECKPOINT} does not fit this run: {error!r:.200}") from error
 
 
-def supervise(method: Method, folder: Path, total: int, unit: str, every: float, began: float) -> float:
+def supervise(
+    method: Method, simulator: Simulator, folder: Path, total: int, unit: str, every: float, began: float
+) -> float:
     """Run `method` to its end, from the folder's checkpoint if there is one. Call it under `resumable`.
 
     `total` counts the metric `unit`. `began` is this process's start on the `perf_counter` clock; the
@@ -103,7 +140,7 @@ def supervise(method: Method, folder: Path, total: int, unit: str, every: float,
             raise Stopped
 
     try:
-        with bar, closing(MetricsLog(folder, logged)) as log, deferred_stop() as stop:
+        with bar, closing(MetricsLog(folder, logged)) as log, deferred_stop(simulator) as stop:
             method.run(report)
             if saved_done != done:  # so that a failure in the evaluation costs no training
                 save()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from gpil_data import Episode, dataset_info
 from gpil_data.layout import Layout
 from gpil_data.loading import read_episodes
 from gpil_data.store import exists
+from gpil_data.stored import content_hash
 from gpil_models.rewards.metrics import Trace, summarise, trace
 from gpil_models.rewards.saving import load_reward
 from gpil_rl import maps
@@ -24,7 +26,7 @@ MOST_LINES = 40  # episodes drawn of each outcome
 def fingerprint(episode: Episode, layout: Layout) -> bytes:
     """Of the states that a model would learn from, so that a cut or re-imported copy is known again."""
     digest = hashlib.sha256()
-    for rows in episode.until(episode.steps_to_goal or episode.steps).packed(Layout(layout.parts)):
+    for rows in episode.until(episode.steps_to_goal or episode.steps).packed(replace(layout, entities=None)):
         digest.update(rows.tobytes())
     return digest.digest()
 
@@ -36,7 +38,7 @@ def training_episodes(config: dict[str, Any], layout: Layout) -> set[bytes] | No
     seen: set[bytes] = set()
     for source in (config, *config.get("earlier_datasets", ())):
         name = source["dataset_id"]
-        if not exists(name) or dataset_info(name).details.get("content_hash") != source["dataset_hash"]:
+        if not exists(name) or content_hash(name) != source["dataset_hash"]:
             return None
         seen |= {fingerprint(episode, layout) for episode in read_episodes(name) if episode.steps_to_goal}
     return seen

@@ -64,7 +64,7 @@ def test_fine_tuning_learns_from_the_archive_with_no_simulator(monkeypatch, caps
     assert "too few finished episodes" in capsys.readouterr().err
     assert main([*finetune, "--set", "proximity.members=2"]) == 1
     assert "cannot change the size" in capsys.readouterr().err
-    assert not Path("tuned").exists()
+    assert not Path("tuned/reward.safetensors").exists()
 
     settings = ["online.labels=zero", "online.batch_size=16", "online.updates=20"]
     assert main([*finetune, "--passes", "10", "--set", *settings]) == 0

@@ -16,6 +16,7 @@ from gpil_data.build import standard_id
 from gpil_data.tasks.resolve import resolve_task
 from gpil_rl.cli import main
 from gpil_rl.report import page, plots
+from gpil_rl.report.csv_files import read_kept
 from gpil_rl.report.grouping import summarise
 from gpil_rl.report.records import find_runs
 from gpil_rl.report.tables import overview
@@ -91,6 +92,18 @@ def test_missing_and_repeated_seeds_are_not_counted():
     write_run("c", 2, finished=False)
     assert lines_of_overview()[0]["gpil"] == "30.0 ± 14.1 (2 of 3 seeds)"
     assert "top/a-2 repeats the seed of top/a" in summarise(list(find_runs(Path("top")))).notes[0]
+
+
+def test_a_deleted_runs_result_is_not_replaced_by_another_of_its_seed(capsys):
+    write_run("old", 4, 0.75)
+    options = ["--no-html", "--out", "kept"]
+    assert main(["report", "top", *options]) == 0
+    shutil.rmtree("top")
+    write_run("new", 4, 0.25)
+    assert main(["report", "top", *options]) == 1
+    assert "such as top/old" in capsys.readouterr().err
+    assert main(["report", "top", "kept/runs.csv", *options]) == 0
+    assert [run.success_rate for run in read_kept(Path("kept/runs.csv"))] == [0.25, 0.75]
 
 
 def test_runs_with_other_budgets_or_presets_are_not_averaged():
