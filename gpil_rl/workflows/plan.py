@@ -1,5 +1,6 @@
 """Check a request to train, and settle everything that it leaves open, before any work is done."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from gpil_data.tasks.spec import TaskSpec
 from gpil_rl.algorithms.td3_learner import suits
 from gpil_rl.config import Recipe, TrainConfig
 from gpil_rl.envs.checks import probe
+from gpil_rl.envs.fit import ADVICE
 from gpil_rl.envs.make import most_copies
 from gpil_rl.envs.spaces import Actions
 from gpil_rl.envs.trial import try_out
@@ -32,6 +34,7 @@ class Plan:
     fitted: Table  # the settings in `recipe` that were chosen to suit the simulator
     dataset: DatasetInfo
     success_signal: bool
+    begun: dict[str, Any] | None = None  # the config.json of the folder that the run goes on in
 
     @property
     def signals(self) -> list[str]:
@@ -121,14 +124,18 @@ def make_plan(config: TrainConfig) -> Plan:
     dataset = dataset_info(dataset_id_of(config, task))
     if "actions" in given and dataset.action_space is None:
         raise GpilError(f"{config.method} needs the expert's actions, and {dataset.id} holds none")
+    recorded_in = dataset.details.get("task", task.name)
+    if task.demo_episodes and recorded_in != task.name and recipe_of(config, task.name, {}).demos.check_fit:
+        raise GpilError(f"{dataset.id} holds demos of {recorded_in}, not of {task.name}. {ADVICE}")
 
     task, signal, fitted = task.observing(Layout.of(dataset.observation_space)), task.default_signal, Table()
     if task.needs_trial:
         found = probe(task, dataset)
         if config.success_signal and not (found.has_flag or needs_signal):
-            raise GpilError(
-                f"--success-signal needs info['is_success'] or info['success'], and {task.name} gave "
-                "neither in a whole episode; set the flag on failures too"
+            print(
+                f"{task.name} gave no info['is_success'] or info['success'] in a random episode, "
+                "so the flag is taken to appear only on success",
+                file=sys.stderr,
             )
         signal = found.has_flag
         if wants_td3(config, task, dataset, found.actions):

@@ -5,21 +5,28 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import torch
 from gymnasium.vector import VectorEnv
+from pydantic import TypeAdapter
 
-from gpil_data import GpilError, load_demos
+from gpil_data import Demos, GpilError, load_demos
+from gpil_data.errors import exit_as_error
+from gpil_data.layout import Layout
 from gpil_models import DemoDataModule, save_reward
+from gpil_models.data.demos import shortened
+from gpil_models.goals.rule import GoalRule, described_rule
 from gpil_models.trainer import choose_device
 from gpil_rl.algorithms.policy import load_policy, save_policy
 from gpil_rl.config import TrainConfig
-from gpil_rl.envs.make import make_env
+from gpil_rl.envs.fit import EPISODES, check_fit, compared_columns
+from gpil_rl.envs.make import make_env, most_copies
 from gpil_rl.envs.simulator import Simulator
 from gpil_rl.envs.spaces import Actions
 from gpil_rl.methods.base import Method, Setup
@@ -33,7 +40,10 @@ from gpil_rl.workflows.evaluate import evaluate_run
 from gpil_rl.workflows.loop import resumable, supervise
 from gpil_rl.workflows.plan import Plan, make_plan
 
+RULE = TypeAdapter[GoalRule | None](GoalRule | None)
 
+
+@exit_as_error()
 def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
     """Returns the content of result.json, and the run's `folder`.
 
@@ -57,10 +67,11 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
         family, recipe.td3.envs if recipe.learner == "td3" else recipe.ppo.envs
     )
     options: dict[str, Any] = {"success_signal": plan.success_signal, "reduced": recipe.reduced_physics}
+    demos = fitting_demos(plan)
     with ExitStack() as stack:
         env = make_env(plan.task, count, threads=physics_threads(plan, threads), **options)
         stack.callback(env.close)
-        setup = make_setup(plan, env, threads)
+        setup = make_setup(plan, demos, env, threads)
         torch.manual_seed(config.seed)
         method: Method = import_module(f"gpil_rl.methods.{family}").build(setup)
         name = re.sub(
@@ -74,11 +85,14 @@ def train(config: TrainConfig, began: float | None = None) -> dict[str, Any]:
                 runs.require_empty(folder)
                 goal = setup.data.profile.goal
                 described = {**runs.describe(recipe, plan.dataset), "inferred_goal": goal and str(goal)}
+                described["goal_rule"] = RULE.dump_python(goal, mode="json")
                 described |= {"fitted_to_simulator": plan.fitted, "archive": config.archive}
                 runs.write_json(folder / runs.CONFIG, plan.identity() | described)
             total, unit = (recipe.bc.epochs, "epoch") if family == "bc" else (recipe.steps, "env_steps")
             with archiving(setup.simulator, folder) if config.archive else nullcontext():
-                began = supervise(method, folder, total, unit, config.checkpoint_seconds, began)
+                began = supervise(
+                    method, setup.simulator, folder, total, unit, config.checkpoint_seconds, began
+                )
             stack.close()  # so that the evaluation's copies have the memory
             return finish(plan, method, folder, setup.simulator.steps, threads, began)
 
@@ -104,33 +118,64 @@ def resumed(plan: Plan, folder: Path) -> Plan:
     """The plan with the folder's own recipe, once it is clear that both are the same run."""
     stored = {"archive": False, "env_kwargs": {}} | runs.read_json(folder / runs.CONFIG)
     recipe = RECIPE.validate_python(runs.stored_recipe(stored))
-    asked = plan.identity() | {"dataset_hash": plan.dataset.details.get("content_hash")}
-    asked |= {"steps": plan.config.steps or recipe.steps, "archive": plan.config.archive}
+    asked = plan.identity() | {"steps": plan.config.steps or recipe.steps, "archive": plan.config.archive}
     for name, value in asked.items():
         if value != (was := recipe.steps if name == "steps" else stored.get(name)):
             raise GpilError(f"{folder} holds another run: its {name} is {was}, not {value}")
-    return replace(plan, recipe=recipe)
+    if runs.other_demos(stored, plan.dataset.id):
+        raise GpilError(f"{folder} holds another run: {plan.dataset.id} has changed since it began")
+    return replace(plan, recipe=recipe, begun=stored)
 
 
-def make_setup(plan: Plan, env: VectorEnv, threads: int) -> Setup:
+def fitting_demos(plan: Plan) -> Demos:
+    """A new run's demos are tried against environments of their own, which leaves the run's untouched."""
+    task, demos = plan.task, load_demos(plan.dataset.id, actions="actions" in plan.signals)
+    if plan.begun:  # before format 4, every column was measured from zero
+        return demos if plan.begun["format_version"] >= 4 else demos.measured_as(Layout(demos.layout.parts))
+    if plan.recipe.demos.check_fit and compared_columns(demos.layout):
+        count = most_copies(task, EPISODES) if task.batched else 1
+        with closing(make_env(task, count, reduced=plan.recipe.reduced_physics)) as env:
+            check_fit(env, demos, task.horizon, f"the demos in {plan.dataset.id}")
+    return demos
+
+
+def with_learners_actions(demos: Demos, stored: gym.Space, space: gym.Space) -> Demos:
+    theirs, ours = Actions.of(stored), Actions.of(space)
+    assert demos.actions is not None
+    if ours.parts and ours.width == theirs.width:
+        numbers = demos.actions.reshape(len(demos.actions), -1) + theirs.start
+        return replace(demos, actions=ours.from_env(numbers))
+    if ours.parts or theirs.parts or (theirs.size, theirs.discrete) != (ours.size, ours.discrete):
+        raise GpilError(f"the environment's actions are {space}, but the dataset's are {stored}")
+    return demos
+
+
+def demo_data(plan: Plan, demos: Demos) -> DemoDataModule:
+    """A resumed run keeps the goal test that its networks were built on, even if another is inferred now."""
+    settings, goal = plan.recipe.demos, None
+    if plan.begun:
+        if "goal_rule" in plan.begun:
+            goal = RULE.validate_python(plan.begun["goal_rule"])
+        elif text := plan.begun.get("inferred_goal"):
+            goal = described_rule(text)
+        settings = replace(settings, infer_goal=goal is not None)
+    return DemoDataModule(demos, settings, plan.config.seed, goal)
+
+
+def make_setup(plan: Plan, demos: Demos, env: VectorEnv, threads: int) -> Setup:
     config, signals = plan.config, plan.signals
-    demos = load_demos(plan.dataset.id, actions="actions" in signals)
-    data = DemoDataModule(demos, plan.recipe.demos, config.seed)
+    data = demo_data(plan, demos)
     layout = data.profile.layout
     # Small perceptrons gain nothing from more threads, and with one their results ignore the core count.
     torch.set_num_threads(1 if layout.is_vector else threads)
     simulator = Simulator(env, layout, config.seed, reveal_success="success" in signals)
     if "actions" in signals and (stored := plan.dataset.action_space) is not None:
-        theirs, ours = Actions.of(stored), simulator.actions
-        if (theirs.size, theirs.discrete) != (ours.size, ours.discrete):
-            raise GpilError(
-                f"the environment's actions are {env.single_action_space}, but the dataset's are {stored}"
-            )
+        demos = with_learners_actions(demos, stored, env.single_action_space)
     simulator.check_budget(plan.recipe.steps)
     return Setup(
         recipe=plan.recipe,
         data=data,
-        demos=replace(data.demos, actions=demos.actions),
+        demos=replace(data.demos, actions=shortened(demos, data.demos.lengths).actions),
         simulator=simulator,
         goal_structure=plan.task.goal_structure(layout) if "goal_structure" in signals else None,
         seed=config.seed,

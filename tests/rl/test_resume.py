@@ -53,6 +53,16 @@ def test_ctrl_c_and_resume_change_nothing(point, task, method, monkeypatch, caps
     assert not Path("parts/checkpoint.pt").exists()
 
 
+def test_a_resumed_run_keeps_its_goal_test(point, demos, monkeypatch):
+    assert main(command(point, demos, "whole")) == 0
+    assert runs.read_json(Path("whole", runs.CONFIG))["goal_rule"]
+    with after_rounds(2, ctrl_c):
+        assert main(command(point, demos, "parts", "--resume")) == 130
+    monkeypatch.setattr("gpil_models.data.demos.infer_goal", lambda *_: None)
+    assert main(command(point, demos, "parts", "--resume")) == 0
+    assert outcome("parts") == outcome("whole")
+
+
 def test_sigkill_and_resume_change_nothing():
     dataset = build_dataset("navigation", episodes=3).id
     assert main(command("navigation", dataset, "whole")) == 0
