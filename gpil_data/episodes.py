@@ -69,6 +69,8 @@ def success_per_observation(flags: np.ndarray, count: int, after_step: bool = Fa
 def map_leaves(function: Callable[[np.ndarray], np.ndarray], obs: Observations) -> Observations:
     if isinstance(obs, dict):
         return {key: map_leaves(function, value) for key, value in obs.items()}
+    if isinstance(obs, tuple):
+        return tuple(map_leaves(function, value) for value in obs)
     return function(obs)
 
 
@@ -99,6 +101,8 @@ def nest(flat: Mapping[str, Any], container: Callable[[dict[str, Any]], Any] = d
 
 def leaves(obs: Observations) -> Iterator[np.ndarray]:
     """The arrays of a possibly nested dict, in the order of their keys."""
+    if isinstance(obs, tuple):
+        obs = {str(at): value for at, value in enumerate(obs)}
     if isinstance(obs, dict):
         for key in sorted(obs):
             yield from leaves(obs[key])
@@ -128,6 +132,11 @@ class Demos:
 
     def without_actions(self) -> Self:
         return replace(self, actions=None)
+
+    def measured_as(self, layout: Layout) -> Self:
+        """These demos with the origins of another layout, such as a trained model's."""
+        rows = layout.adopted(self.rows, self.layout)
+        return replace(self, layout=replace(self.layout, origins=layout.origins), rows=rows)
 
     def with_entities(self) -> Self:
         """These demos with a one-hot grid read as entities. Other observations stay as they are."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import gymnasium as gym
 import numpy as np
@@ -31,6 +32,8 @@ def load_demos(dataset_id: str, actions: bool = False, *, memory_bytes: int = ME
     if actions and not keeps_actions(info):
         raise GpilError(f"dataset {dataset_id} holds no actions")
     layout = layout_of(info)
+    if any(np.dtype(space.dtype).itemsize == 8 for space in flatten(info.observation_space).values()):
+        layout = layout.with_origins(episode.observations for episode in islice(read_episodes(info.id), 10))
     pixels = all(part.kind in ("image", "grid") for part in layout.parts) and all(
         space.dtype == np.uint8 for space in flatten(info.observation_space).values()
     )

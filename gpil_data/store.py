@@ -17,7 +17,7 @@ import numpy as np
 from gpil_data.episodes import Episode, flatten, leaves
 from gpil_data.errors import GpilError
 from gpil_data.files import new_hdf5, reading, scratch, writing
-from gpil_data.layout import Layout
+from gpil_data.layout import Layout, keyed
 
 FORMAT_VERSION = 1
 NO_ACTIONS = gym.spaces.Box(0, 0, (0,), np.float32)  # Minari cannot leave actions out, but they can be empty
@@ -254,7 +254,7 @@ def write_derived(
     return write_dataset(
         dataset_id,
         episodes,
-        parent.observation_space,
+        keyed(parent.observation_space),
         actions,
         description=parent.description,
         details=details,

@@ -62,6 +62,8 @@ class DemoConfig:
     """Look in the demos for the columns that say when the goal is reached."""
     pairs: bool = False
     """Put each state's successor in the batch, which ranked labels need."""
+    check_fit: bool = True
+    """Compare the demos with the environment's first steps before training, and stop if they differ."""
 
 
 @settings

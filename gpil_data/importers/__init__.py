@@ -19,6 +19,7 @@ from gpil_data.importers.selection import Selection
 from gpil_data.importers.source import listed, same_ending
 from gpil_data.importers.spaces import action_space_of, without_text
 from gpil_data.importers.writing import ImportReport, episode_of, numbers, store_episodes
+from gpil_data.layout import keyed
 from gpil_data.store import ID_PATTERN, dataset_path, exists, require_free
 
 # format: (module with a `read` function, file endings)
@@ -83,7 +84,7 @@ def import_dataset(
         if getattr(settings, option) and format != only:
             raise GpilError(f"--{option} is for the format {only}, and {path} is {format}")
     reader = import_module(f"{__name__}.{FORMATS[format][0]}")
-    observation_space = None if observation_space is None else without_text(observation_space)
+    observation_space = None if observation_space is None else without_text(keyed(observation_space))
     with ExitStack() as stack:
         with reading(location):
             source = reader.read(location, settings, stack)

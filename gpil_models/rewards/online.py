@@ -30,7 +30,8 @@ class RolloutDataModule(RoundDataModule):
         self.config = config = config or OnlineConfig()
         super().__init__(source, config.updates, seed)
         self.demos = demos
-        self.experience = Experience(config.buffer, demos.demos.rows[0], demos.profile.goal)
+        budget = getattr(source, "budget", np.inf)  # of steps, if the source tells it
+        self.experience = Experience(config.buffer, demos.demos.rows[0], demos.profile.goal, budget)
 
     def calibration_rows(self) -> torch.Tensor:
         return self.demos.calibration_rows()

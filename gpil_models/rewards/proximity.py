@@ -80,6 +80,14 @@ class ProximityEnsemble(RewardModel):
         """Standardise inputs by the first demos that the model is fitted on."""
         super().on_fit_start()
         data = self.trainer.datamodule  # type: ignore[attr-defined]
+        theirs = getattr(data, "profile", None) or getattr(
+            getattr(data, "demos", None), "profile", self.profile
+        )
+        if theirs.layout.origins != self.profile.layout.origins:
+            raise GpilError(
+                "these demos and the model measure their columns from different origins; "
+                "pass load_demos(ID).measured_as(model.profile.layout)"
+            )
         if not self.calibrated and hasattr(data, "calibration_rows"):
             self.encoder.observe(data.calibration_rows().to(self.device))
             self.calibrated.fill_(True)

@@ -16,6 +16,7 @@ from gpil_rl.algorithms.idm import InverseDynamicsLearner
 from gpil_rl.algorithms.policy import Policy, PolicySpec
 from gpil_rl.algorithms.ppo import Imitation, Ppo
 from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig, Recipe
+from gpil_rl.envs.fit import check_fit
 from gpil_rl.envs.simulator import Simulator
 from gpil_rl.runtime import available_cores
 
@@ -48,7 +49,9 @@ class Learner:
         device: str = "cpu",
         threads: int | None = None,
     ) -> None:
-        profile = demos.profile
+        profile, self.budget = demos.profile, steps
+        if demos.config.check_fit and not isinstance(env, Simulator):
+            check_fit(env, demos.demos)
         self.simulator = (
             env if isinstance(env, Simulator) else Simulator(env, profile.layout, seed, success_signal)
         )
