@@ -14,7 +14,8 @@ from gpil_models import load_reward
 from gpil_rl.cli import main
 
 PAGE = (Path(__file__).parents[1] / "docs/contributing.md").read_text()
-RECIPE = r"Write `(\S+)\.py`:\s+```python\n(.*?)```\s+Add `(.*?)` to `(\w+)` in `(\S+?)(?:/__init__)?\.py`.*?`gpil (.*?)`"
+RECIPE = r"Write `(\S+)\.py`:\s+```python\n(.*?)```\s+"
+RECIPE += r"Add `(.*?)` to `(\w+)` in `(\S+?)(?:/__init__)?\.py`.*?`gpil (.*?)`"
 RECIPES = re.findall(RECIPE, PAGE, re.DOTALL)
 
 

@@ -32,7 +32,7 @@ RESCORE_EVERY = 3  # rounds
 
 
 def suits(actions: Actions) -> bool:
-    return not (actions.discrete or unbounded(actions).any())
+    return not (actions.discrete or actions.parts or unbounded(actions).any())
 
 
 class Td3Learner:
@@ -189,7 +189,7 @@ class Td3Learner:
     def _play(self, act: Callable[[np.ndarray], np.ndarray], most: int, at_random: bool = False) -> Rollout:
         rollout = self.simulator.collect(act, max(1, min(self.length, most)))
         if not rollout.done[-1].all():
-            self.simulator.cut_episodes()
+            self.simulator.restart()
         unscaled = self.policy.unscaled(torch.from_numpy(rollout.actions)).numpy()
         self.buffer.add_episodes(replace(rollout, actions=unscaled), at_random)
         return rollout

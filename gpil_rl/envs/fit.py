@@ -3,13 +3,14 @@
 import time
 from math import inf
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from gpil_data.episodes import Demos
+from gpil_data.episodes import Demos, flatten
 from gpil_data.errors import GpilError
-from gpil_data.layout import Layout
-from gpil_rl.envs.misfits import Motion, misfits
+from gpil_data.layout import Layout, keyed
+from gpil_rl.envs.misfits import Motion, misfits, ruled_out
 from gpil_rl.envs.simulator import Simulator
 
 EPISODES, STEPS = 16, 16  # that the environment is tried for
@@ -74,6 +75,16 @@ def shown_steps(demos: Demos, columns: list[int]) -> Motion:
     return Motion([demos.rows[start : min(end, start + most_rows)][:, columns] for start, end in spans])
 
 
+def declared_bounds(space: gym.Space, layout: Layout) -> np.ndarray:
+    """`[2, size]`: the lowest and the highest row that the observation space allows."""
+    bounds, spaces = np.repeat([[-inf], [inf]], layout.size, axis=1), flatten(keyed(space))
+    for part, columns in layout.columns:
+        box = spaces.get("/".join(part.path))
+        if isinstance(box, gym.spaces.Box) and box.low.size == part.size:
+            bounds[:, columns] = box.low.ravel(), box.high.ravel()
+    return bounds - layout.origin
+
+
 def check_fit(env: VectorEnv, demos: Demos, horizon: int | None = None, name: str = "the demos") -> None:
     """Refuse demos that this environment cannot have given. It must be reset with a seed afterwards."""
     named = compared_columns(demos.layout)
@@ -83,9 +94,11 @@ def check_fit(env: VectorEnv, demos: Demos, horizon: int | None = None, name: st
     registered = env.spec.max_episode_steps if env.spec else None
     horizon = horizon or registered or getattr(env.unwrapped, "horizon", None)
     shown, tried = shown_steps(demos, columns), FirstSteps(env, demos.layout, columns)
+    bounds = declared_bounds(env.single_observation_space, demos.layout)[:, columns]
     for episodes, seconds in (EPISODES, inf), (MORE_EPISODES, MORE_SECONDS):
         played = tried.play(episodes, seconds)
-        if not (found := misfits(shown, played, tried.actions(), horizon, demos.layout.origin[columns])):
+        found = misfits(shown, played, tried.actions(), horizon, demos.layout.origin[columns])
+        if not (found := found or list(ruled_out(shown, played, bounds))):
             return
     labels, causes = list(named.values()), []
     for misfit in found:

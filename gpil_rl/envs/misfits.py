@@ -78,6 +78,21 @@ def misfits(
     return found or ([] if actions is None else list(other_pace(demos, env, actions, horizon)))
 
 
+def ruled_out(demos: Motion, env: Motion, bounds: np.ndarray) -> Iterator[Misfit]:
+    """Demos that mostly lie outside bounds which the environment keeps to, or move where it never does."""
+    low, high = bounds
+    margin = np.where(np.isfinite(high - low), (high - low) / 10, np.inf)
+    shown, seen = (
+        ((each.rows < low - margin) | (each.rows > high + margin)).mean(axis=0) for each in (demos, env)
+    )
+    if columns := np.flatnonzero((shown > 0.5) & (seen == 0)).tolist():
+        yield Misfit(columns, "most demo states lie outside the observation space (other units?)")
+    elif not env.range.any() and demos.speed.any():
+        yield Misfit(
+            np.flatnonzero(demos.speed).tolist(), "the demos move, and the environment never changes"
+        )
+
+
 def noise_floor(env: Motion) -> float:
     """Less than this may be a sensor's or a solver's jitter."""
     return 0.02 * float(np.median(env.range[env.range > 0])) if env.range.any() else np.inf

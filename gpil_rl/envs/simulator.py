@@ -95,19 +95,14 @@ class Simulator:
         self.STATE = ("steps", "archive", *saved)
 
     def restart(self) -> None:
-        """Begin new episodes, whether or not the running ones have ended."""
+        """Count the running episodes as finished, and begin new ones."""
+        self.monitor.record(np.zeros(self.count), None, self.monitor.lengths > 0, np.zeros(self.count, bool))
         self.obs = self._reset()
         self.resetting, self.playing_on = np.zeros((2, self.count), dtype=bool)
 
     def check_budget(self, budget: int) -> None:
         if budget < 2 * self.count:
             raise GpilError(f"{budget} steps are too few for {self.count} environments")
-
-    def cut_episodes(self) -> None:
-        """Count the running episodes as finished, and begin new ones."""
-        self.monitor.record(np.zeros(self.count), None, self.monitor.lengths > 0, np.zeros(self.count, bool))
-        self.obs = self._reset()
-        self.resetting, self.playing_on = np.zeros((2, self.count), dtype=bool)
 
     def steps_left(self, budget: int) -> int:
         """How many more steps each environment can take."""

@@ -5,31 +5,22 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import torch
-from gymnasium.vector import VectorEnv
-from pydantic import TypeAdapter
 
-from gpil_data import Demos, GpilError, load_demos
+from gpil_data import GpilError
 from gpil_data.errors import exit_as_error
-from gpil_data.layout import Layout
-from gpil_models import DemoDataModule, save_reward
-from gpil_models.data.demos import shortened
-from gpil_models.goals.rule import GoalRule, described_rule
-from gpil_models.trainer import choose_device
+from gpil_models import save_reward
 from gpil_rl.algorithms.policy import load_policy, save_policy
 from gpil_rl.config import TrainConfig
-from gpil_rl.envs.fit import EPISODES, check_fit, compared_columns
-from gpil_rl.envs.make import make_env, most_copies
+from gpil_rl.envs.make import make_env
 from gpil_rl.envs.simulator import Simulator
-from gpil_rl.envs.spaces import Actions
-from gpil_rl.methods.base import Method, Setup
+from gpil_rl.methods.base import Method
 from gpil_rl.methods.proximity import Proximity
 from gpil_rl.presets import METHODS, RECIPE
 from gpil_rl.runs import folder as runs
@@ -39,8 +30,7 @@ from gpil_rl.workflows import video
 from gpil_rl.workflows.evaluate import evaluate_run
 from gpil_rl.workflows.loop import resumable, supervise
 from gpil_rl.workflows.plan import Plan, make_plan
-
-RULE = TypeAdapter[GoalRule | None](GoalRule | None)
+from gpil_rl.workflows.setup import RULE, fitting_demos, make_setup
 
 
 @exit_as_error()
@@ -125,63 +115,6 @@ def resumed(plan: Plan, folder: Path) -> Plan:
     if runs.other_demos(stored, plan.dataset.id):
         raise GpilError(f"{folder} holds another run: {plan.dataset.id} has changed since it began")
     return replace(plan, recipe=recipe, begun=stored)
-
-
-def fitting_demos(plan: Plan) -> Demos:
-    """A new run's demos are tried against environments of their own, which leaves the run's untouched."""
-    task, demos = plan.task, load_demos(plan.dataset.id, actions="actions" in plan.signals)
-    if plan.begun:  # before format 4, every column was measured from zero
-        return demos if plan.begun["format_version"] >= 4 else demos.measured_as(Layout(demos.layout.parts))
-    if plan.recipe.demos.check_fit and compared_columns(demos.layout):
-        count = most_copies(task, EPISODES) if task.batched else 1
-        with closing(make_env(task, count, reduced=plan.recipe.reduced_physics)) as env:
-            check_fit(env, demos, task.horizon, f"the demos in {plan.dataset.id}")
-    return demos
-
-
-def with_learners_actions(demos: Demos, stored: gym.Space, space: gym.Space) -> Demos:
-    theirs, ours = Actions.of(stored), Actions.of(space)
-    assert demos.actions is not None
-    if ours.parts and ours.width == theirs.width:
-        numbers = demos.actions.reshape(len(demos.actions), -1) + theirs.start
-        return replace(demos, actions=ours.from_env(numbers))
-    if ours.parts or theirs.parts or (theirs.size, theirs.discrete) != (ours.size, ours.discrete):
-        raise GpilError(f"the environment's actions are {space}, but the dataset's are {stored}")
-    return demos
-
-
-def demo_data(plan: Plan, demos: Demos) -> DemoDataModule:
-    """A resumed run keeps the goal test that its networks were built on, even if another is inferred now."""
-    settings, goal = plan.recipe.demos, None
-    if plan.begun:
-        if "goal_rule" in plan.begun:
-            goal = RULE.validate_python(plan.begun["goal_rule"])
-        elif text := plan.begun.get("inferred_goal"):
-            goal = described_rule(text)
-        settings = replace(settings, infer_goal=goal is not None)
-    return DemoDataModule(demos, settings, plan.config.seed, goal)
-
-
-def make_setup(plan: Plan, demos: Demos, env: VectorEnv, threads: int) -> Setup:
-    config, signals = plan.config, plan.signals
-    data = demo_data(plan, demos)
-    layout = data.profile.layout
-    # Small perceptrons gain nothing from more threads, and with one their results ignore the core count.
-    torch.set_num_threads(1 if layout.is_vector else threads)
-    simulator = Simulator(env, layout, config.seed, reveal_success="success" in signals)
-    if "actions" in signals and (stored := plan.dataset.action_space) is not None:
-        demos = with_learners_actions(demos, stored, env.single_action_space)
-    simulator.check_budget(plan.recipe.steps)
-    return Setup(
-        recipe=plan.recipe,
-        data=data,
-        demos=replace(data.demos, actions=shortened(demos, data.demos.lengths).actions),
-        simulator=simulator,
-        goal_structure=plan.task.goal_structure(layout) if "goal_structure" in signals else None,
-        seed=config.seed,
-        device=choose_device(config.device, layout),
-        threads=threads,
-    )
 
 
 def finish(

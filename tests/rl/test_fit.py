@@ -137,3 +137,21 @@ def test_the_comparison_changes_no_run():
     fresh = type(checked)(make_task("fetch-push", 4), data.profile.layout, 0, False)
     rollouts = [each.collect(lambda rows: np.full((4, 3), 0.3), 5) for each in (checked, fresh)]
     assert np.array_equal(rollouts[0].next_obs, rollouts[1].next_obs)
+
+
+class Fenced(NoVelocity):
+    observation_space = gym.spaces.Box(-4, 4, (4,), np.float64)
+
+
+class Frozen(NoVelocity):
+    def show(self):
+        return np.zeros(4)
+
+
+def test_demos_outside_the_space_or_in_a_frozen_environment_are_refused():
+    episodes = [rows[:, :4] for rows in demos(20)]
+    check(episodes, Fenced)
+    with pytest.raises(GpilError, match="outside the observation space"):
+        check([finer(rows, 2) * 12 for rows in episodes], Fenced)
+    with pytest.raises(GpilError, match="do not fit the environment"):
+        check(episodes, Frozen)
