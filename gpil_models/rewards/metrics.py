@@ -36,6 +36,15 @@ def value_order_correlation(values: np.ndarray) -> float:
     return float(np.corrcoef(ranks, np.arange(len(values)))[0, 1])
 
 
+def auroc(good: np.ndarray, bad: np.ndarray) -> float | None:
+    """The chance that a good episode scores above a bad one. A tie counts half."""
+    if not (len(good) and len(bad)):
+        return None
+    bad = np.sort(bad)
+    below, not_above = bad.searchsorted(good, "left"), bad.searchsorted(good, "right")
+    return float(np.mean(below + not_above) / 2 / len(bad))
+
+
 def mean(values: Sequence[float]) -> float | None:
     return float(np.mean(values)) if values else None
 

@@ -10,11 +10,16 @@ import numpy as np
 from gpil_data.errors import GpilError, exit_as_error
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
+from gpil_models.rewards.metrics import auroc
+from gpil_models.rewards.proximity import ProximityEnsemble
+from gpil_models.rewards.saving import load_reward
+from gpil_models.rewards.support import ARRIVED
 from gpil_rl.algorithms.policy import FinalPolicy, load_policy
 from gpil_rl.envs.checks import check_time_limit
 from gpil_rl.envs.make import make_env, most_copies
 from gpil_rl.envs.simulator import Simulator
-from gpil_rl.runs.folder import CONFIG, read_json
+from gpil_rl.presets import METHODS, RECIPE
+from gpil_rl.runs.folder import CONFIG, read_json, stored_recipe
 from gpil_rl.runs.metrics import METRICS, read_metrics
 from gpil_rl.runtime import available_cores
 
@@ -30,8 +35,12 @@ def evaluate(
     seed: int = 0,
     threads: int = 1,
     envs: int | None = None,
+    judge: ProximityEnsemble | None = None,
 ) -> dict[str, Any]:
-    """Each environment plays a fixed number of episodes, so that short ones are not favoured."""
+    """Each environment plays a fixed number of episodes, so that short ones are not favoured.
+
+    A `judge` also scores each episode, by the highest proximity that it reaches.
+    """
     if episodes < 1 or seed < 0:
         raise GpilError(f"evaluation needs at least one episode and a seed from 0; got {episodes} and {seed}")
     layout = policy.policy.spec.layout
@@ -39,24 +48,33 @@ def evaluate(
     task = task if noise is None else replace(task, noise=noise)
     count = min(episodes, envs or most_copies(task, task.eval_envs))
     quota, played = (episodes + np.arange(count)) // count, []
+    peaks = np.zeros(count)
     with closing(make_env(task, count, threads=threads)) as env:
         simulator = Simulator(env, layout, EVALUATION_SEEDS + seed)
         monitor = simulator.monitor
         while quota.any():
-            simulator.collect(policy.act, 1)
+            step = simulator.collect(policy.act, 1)
+            if judge:
+                peaks = np.maximum(peaks, judge.estimate(step.next_obs[0])[:, 0] * step.valid[0])
             check_time_limit(task, monitor.lengths.max())
             while monitor.episodes:
                 index, *outcome = monitor.episodes.popleft()
                 if quota[int(index)]:
                     quota[int(index)] -= 1
-                    played.append(outcome)
-    success, total, _ = np.mean(played, axis=0).tolist()
-    return {
+                    played.append([*outcome, peaks[int(index)]])
+                peaks[int(index)] = 0
+    success, total, _, _ = np.mean(played, axis=0).tolist()
+    scores = {
         "task": task.name,
         "success_rate": success if monitor.has_flag else None,
         "mean_return": total if np.isfinite(total) else None,
         "eval_episodes": len(played),
     }
+    if judge:
+        won, _, _, best = np.transpose(played)
+        scores["estimated_success"] = float(np.mean(best >= ARRIVED))
+        scores["reward_auroc"] = auroc(best[won > 0], best[won == 0])
+    return scores
 
 
 def evaluate_run(
@@ -70,14 +88,18 @@ def evaluate_run(
     config = read_json(folder / CONFIG)
     options = config["noise"], config.get("env_kwargs"), config.get("max_episode_steps")
     task = task or resolve_task(config["task"], *options)
+    recipe = RECIPE.validate_python(stored_recipe(config))
+    # Support tells nothing until it has been fitted to a learner's attempts.
+    judges = recipe.reward == "support" and recipe.online.updates and recipe.td3.updates_per_step
     scores = evaluate(
         load_policy(folder),
         task,
-        config["recipe"]["eval_episodes"] if episodes is None else episodes,
+        recipe.eval_episodes if episodes is None else episodes,
         noise,
         config["seed"] if seed is None else seed,
         threads or available_cores(),
-        config["recipe"].get("eval_envs") or task.eval_envs,
+        recipe.eval_envs or task.eval_envs,
+        load_reward(folder) if judges and METHODS[config["method"]][0] == "proximity" else None,
     )
     # A flag that comes only on success may have shown in training alone.
     if scores["success_rate"] is None and (folder / METRICS).exists():

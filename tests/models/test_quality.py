@@ -3,7 +3,7 @@ import pytest
 from own_envs import observe, tenth
 
 from gpil_data import Episode, GpilError
-from gpil_models.rewards.metrics import summarise, trace, value_order_correlation
+from gpil_models.rewards.metrics import auroc, summarise, trace, value_order_correlation
 
 
 @pytest.mark.parametrize(
@@ -50,3 +50,8 @@ def test_there_is_no_gap_without_failures_and_no_order_in_one_state():
 def test_nan_is_refused():
     with pytest.raises(GpilError, match="NaN"):
         summarise([trace(tenth(), marked(0, np.nan, 3))])
+
+
+def test_auroc_by_hand():
+    assert auroc(np.array([3, 1]), np.array([2, 1])) == (1 + 1 + 0 + 0.5) / 4
+    assert auroc(np.array([3, 1]), np.array([])) is None
