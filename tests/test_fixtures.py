@@ -25,7 +25,7 @@ from gpil_rl.workflows.evaluate import evaluate_run
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=sorted({"v1", "v2", "v3", *(path.name for path in FIXTURES.glob("v*"))}))
+@pytest.fixture(params=sorted({"v1", "v2", "v3", "v4", *(path.name for path in FIXTURES.glob("v*"))}))
 def recorded(request, tmp_path, monkeypatch):
     """Copies a version's files into the working folder, and returns what that version got from them."""
     shutil.copytree(FIXTURES / request.param, tmp_path, dirs_exist_ok=True)

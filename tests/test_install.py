@@ -72,7 +72,7 @@ def test_a_csv_file_becomes_a_policy_and_a_report():
     rows = [f"{index},{x},{speed}" for index, walk in enumerate(walks) for x, speed in walk]
     Path("demos.csv").write_text("\n".join(["episode,x,speed", *rows]))
     assert main(["data", "import", "demos.csv", "--id", "lab/car-v0"]) == 0
-    assert main(tiny.command("MountainCar-v0", "lab/car-v0", "runs/car")) == 0
+    assert main(tiny.command("MountainCar-v0", "lab/car-v0", "runs/car", "demos.check_fit=false")) == 0
     assert json.loads(Path("runs/car/result.json").read_text())["env_steps"] >= 360
     assert main(["report", "runs", "--out", "report"]) == 0
     assert list(Path("report").glob("*.html"))

@@ -16,6 +16,7 @@ TINY = (
     *("bc.round_steps=20", "cloning.first_updates=2", "cloning.updates=2", "off_policy.envs=2"),
     *("off_policy.round_steps=20", "off_policy.updates=2", "off_policy.random_steps=20"),
     "off_policy.batch_size=8",
+    "demos.check_fit=false",  # the demos outlast these tests' short episodes
 )
 
 

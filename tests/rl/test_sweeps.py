@@ -69,7 +69,7 @@ def test_one_run_has_one_cell_however_it_is_written():
         ('task = "maze2d"\nseeds = [0]', "no key 'seeds'"),
         ('task = "maze2d"\nseed = []', "empty list"),
         ('task = "maze2d"\nseed = [0, -1]', "seed: Input should be greater"),
-        ('task = "maze"', "'maze' is none of navigation"),
+        ('task = "maze"', "'maze' is no task with a built-in expert"),
         ('task = "maze2d"\nnoise = 1', "varies by coverage"),
         ('task = "maze2d"\nmethod = "bc"\nablation = "untrained"', "bc has no ablation"),
         ('task = "maze2d"\nset.ppo.rate = 1', "ppo.rate: there is no such setting"),
