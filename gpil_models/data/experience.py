@@ -115,11 +115,12 @@ class Experience:
         ahead, steps = np.arange(span.max(initial=0) + 1), np.zeros(len(index), int)
         size = max(1, BLOCK_STATES // len(ahead))
         for block in (slice(start, start + size) for start in range(0, len(index), size)):
-            window = (index[block, None] + np.minimum(ahead, span[block, None])) % self.capacity
+            window = index[block, None] + np.minimum(ahead, span[block, None])
+            window[window >= self.capacity] -= self.capacity
             if self.goal is None or aimed is None:
                 at_goal = self.at_goal[window]
             else:
-                achieved = np.stack([self.rows[:, column][window] for column in self.goal.achieved], axis=2)
+                achieved = [self.rows[:, column][window] for column in self.goal.achieved]
                 at_goal = self.goal.reached_later(aimed[block], achieved)
             steps[block] = np.where(at_goal.any(axis=1), at_goal.argmax(axis=1), -1)
         return steps

@@ -1,6 +1,7 @@
 """A goal test: some columns of a state lie near their targets."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
@@ -69,11 +70,13 @@ class GoalRule:
     def reached(self, rows: Rows) -> Rows:
         return self.distance(rows) <= self.radius
 
-    def reached_later(self, rows: np.ndarray, achieved: np.ndarray) -> np.ndarray:
-        """`[B, T]`: whether the goals of `rows` are met by `[B, T, width]` values of the achieved columns."""
-        units = np.array([term.unit for term in self.terms], np.float32)
-        gaps = (self.offset(rows) + rows[:, self.achieved] / units)[:, None] - achieved / units
-        return np.einsum("btw,btw->bt", gaps, gaps) <= self.radius**2
+    def reached_later(self, rows: np.ndarray, achieved: Sequence[np.ndarray]) -> np.ndarray:
+        """`[B, T]`: whether the goals of `rows` are met by `[B, T]` values of each achieved column."""
+        squares = np.zeros_like(achieved[0])
+        for term, offset, values in zip(self.terms, self.offset(rows).T, achieved, strict=True):
+            target = rows[:, term.achieved] + term.unit * offset
+            squares += np.square((values - target[:, None]) / term.unit)
+        return squares <= self.radius**2
 
     def aimed_at(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """`rows` as they would be if their goal were what `others` achieve."""

@@ -40,15 +40,15 @@ class MemberLinear(nn.Module):
         """
         if member is None:
             product, weight, bias = torch.baddbmm, self.weight, self.bias
-            x = x.expand(len(weight), -1, -1)
+            x = x if x.ndim == 3 else x.expand(len(weight), -1, -1)
         else:
             product, weight, bias = torch.addmm, self.weight[member], self.bias[member]  # type: ignore[assignment]
         if not precise:
             return product(bias, x, weight)
         # Products are summed in float32 and then rounded, so a second product finds what the first lost.
-        with torch.no_grad():
-            rounded = x @ weight
-        return bias + rounded + product(-rounded, x, weight)
+        weight = weight.to(x.dtype)
+        rounded = x.detach() @ weight.detach()
+        return bias + rounded + product(rounded, x, weight, beta=-1)
 
 
 class MemberMlp(nn.Module):

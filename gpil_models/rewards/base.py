@@ -60,7 +60,11 @@ class RewardModel(pl.LightningModule):
                 self.log_dict(data.metrics, on_step=False, on_epoch=True, batch_size=1)
             self.trainer.should_stop |= data.source.finished
 
-    @torch.no_grad()
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+        """Lightning's own searches the batch for collections, which costs a tenth of a small step."""
+        return {name: column.to(device) for name, column in batch.items()}
+
+    @torch.inference_mode()
     def in_blocks(self, function: Callable[..., Tensor], *arrays: np.ndarray) -> np.ndarray:
         """`function` of arrays with a shared first axis, in evaluation mode and a block at a time."""
         was_training, size = self.training, int(np.clip(BLOCK_VALUES // arrays[0].shape[1], 32, 512))

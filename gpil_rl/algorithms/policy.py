@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import Categorical
 
 from gpil_data.layout import Layout, Observations
 from gpil_models.goals.rule import StoredRule
@@ -36,6 +36,26 @@ class PolicySpec:
 
 
 SPEC = TypeAdapter(PolicySpec)
+
+
+class Gaussian(NamedTuple):
+    """Independent normal variables, with a third of the operations that `torch.distributions` takes."""
+
+    mean: Tensor  # [B, A]
+    log_std: Tensor  # [A]
+
+    @property
+    def event_shape(self) -> torch.Size:
+        return self.log_std.shape
+
+    def entropy(self) -> Tensor:
+        return self.log_std.sum() + len(self.log_std) * math.log(2 * math.pi * math.e) / 2
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        errors = nn.functional.mse_loss(self.mean, actions, reduction="none")
+        return torch.addmv(
+            len(self.log_std) / 2 - self.entropy(), errors, (-2 * self.log_std).exp(), alpha=-0.5
+        )
 
 
 class Policy(nn.Module):
@@ -85,11 +105,13 @@ class Policy(nn.Module):
         """Actions in the units of the actor's outputs."""
         return actions if self.discrete else (actions - self.centre) / self.scale
 
-    def distribution(self, outputs: Tensor) -> Distribution:
+    def distribution(self, outputs: Tensor) -> Categorical | Gaussian:
         """Over unscaled actions, from the actor's `[B, A]` outputs."""
-        if self.discrete:
-            return Categorical(logits=outputs, validate_args=False)
-        return Independent(Normal(outputs, self.log_std.exp(), validate_args=False), 1, validate_args=False)
+        return (
+            Categorical(logits=outputs, validate_args=False)
+            if self.discrete
+            else Gaussian(outputs, self.log_std)
+        )
 
     @torch.no_grad()
     def log_probs(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -100,7 +122,7 @@ class Policy(nn.Module):
         """`[B]`: cross-entropy, or the mean squared error in units of the action scale."""
         if self.discrete:
             return nn.functional.cross_entropy(outputs, unscaled, reduction="none")
-        return (outputs - unscaled).square().mean(dim=1)
+        return nn.functional.mse_loss(outputs, unscaled, reduction="none").mean(dim=1)
 
     @torch.inference_mode()
     def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.distributions import Distribution
+from torch import Tensor, nn
+from torch.distributions import Categorical
 
 from gpil_models.data.rollouts import Rollout
 from gpil_models.nets.mlp import Standardiser
 from gpil_models.nets.optim import adam, finite, gradient_step
-from gpil_rl.algorithms.policy import Policy
+from gpil_rl.algorithms.policy import Gaussian, Policy
 from gpil_rl.config import PpoConfig
 
 BLOCK = 512  # rows per forward pass without gradients, which keeps activations in the cache
@@ -47,14 +47,15 @@ class Targets(NamedTuple):
 
 
 def ppo_loss(
-    actor: Distribution, values: Tensor, old: Targets, config: PpoConfig
+    actor: Categorical | Gaussian, values: Tensor, old: Targets, config: PpoConfig
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """The loss of one minibatch (Schulman et al., 2017), and its terms."""
     ratio = (actor.log_prob(old.actions) - old.log_probs).exp()
-    clipped = ratio.clamp(old.ratios * (1 - config.clip), old.ratios * (1 + config.clip))
-    surrogate = torch.minimum(ratio * old.advantages, clipped * old.advantages).mean()
+    # min(r A, clip(r) A), since clipping only ever caps r A.
+    ceiling = old.ratios * (old.advantages + config.clip * old.advantages.abs())
+    surrogate = (ratio * old.advantages).clamp(max=ceiling).mean()
 
-    errors = (values - old.returns).square()
+    errors = nn.functional.mse_loss(values, old.returns, reduction="none")
     if config.clip_values:
         near = old.values + (values - old.values).clamp(-config.clip, config.clip)
         errors = torch.maximum(errors, (near - old.returns).square())
@@ -134,10 +135,11 @@ class Ppo:
         if cloned:  # in the same pass, since small networks cost by the call
             inputs = torch.cat([inputs, cloned[0]])
         outputs, values = policy(policy.encoder(inputs) if policy.encoder.learns else inputs).unbind()
-        loss, terms = ppo_loss(policy.distribution(outputs[:size]), values[:size, 0], old, self.config)
+        own, others = outputs.split([size, len(inputs) - size])
+        loss, terms = ppo_loss(policy.distribution(own), values[:size, 0], old, self.config)
         if cloned:
             _, actions, weights = cloned
-            loss = loss + weights @ policy.imitation_losses(outputs[size:], actions)
+            loss = loss + weights @ policy.imitation_losses(others, actions)
         gradient_step(self.optimizer, loss, self.config.max_grad_norm)
         return terms
 

@@ -63,7 +63,7 @@ def test_offsets_and_new_goals_by_hand():
     rows = np.float32([[3, 5, 7], [13, 4.5, 7]])
     assert rule.offset(rows).tolist() == [[3, 0], [0.5, 0.5]] and rule.reached(rows).tolist() == [False, True]
     assert rule.aimed_at(rows, rows[::-1])[:, 2].tolist() == [6, 1]
-    assert rule.reached_later(rows[:1], rows[None, :, :2]).tolist() == [[False, True]]
+    assert rule.reached_later(rows[:1], rows.T[:2, None]).tolist() == [[False, True]]
 
 
 def test_an_older_runs_description_gives_its_test():

@@ -41,7 +41,7 @@ def test_log_probabilities_are_those_of_a_gaussian():
     ours = policy.distribution(means)
     gaussian = torch.distributions.Normal(means, 0.3)
     torch.testing.assert_close(ours.log_prob(actions), gaussian.log_prob(actions).sum(dim=1))
-    torch.testing.assert_close(ours.entropy(), gaussian.entropy().sum(dim=1))
+    torch.testing.assert_close(ours.entropy(), gaussian.entropy().sum(dim=1).mean())
 
 
 @pytest.mark.parametrize(("clip_values", "value_loss"), [(False, 0.5), (True, 0.82)])
