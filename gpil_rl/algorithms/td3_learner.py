@@ -189,7 +189,7 @@ class Td3Learner:
     def _play(self, act: Callable[[np.ndarray], np.ndarray], most: int, at_random: bool = False) -> Rollout:
         rollout = self.simulator.collect(act, max(1, min(self.length, most)))
         if not rollout.done[-1].all():
-            self.simulator.restart()
+            self.simulator.restart(shortest=len(rollout.obs))  # one that began late has not failed yet
         unscaled = self.policy.unscaled(torch.from_numpy(rollout.actions)).numpy()
         self.buffer.add_episodes(replace(rollout, actions=unscaled), at_random)
         return rollout

@@ -94,9 +94,11 @@ class Simulator:
         saved = ("env", "obs", "resetting", "monitor") if hasattr(env, "load_state_dict") else ()
         self.STATE = ("steps", "archive", *saved)
 
-    def restart(self) -> None:
-        """Count the running episodes as finished, and begin new ones."""
-        self.monitor.record(np.zeros(self.count), None, self.monitor.lengths > 0, np.zeros(self.count, bool))
+    def restart(self, shortest: int = 1) -> None:
+        """Begin new episodes. The running ones count as finished if they have lasted `shortest` steps."""
+        monitor = self.monitor
+        monitor.record(np.zeros(self.count), None, monitor.lengths >= shortest, np.zeros(self.count, bool))
+        monitor.returns[:] = monitor.lengths[:] = monitor.succeeded[:] = 0
         self.obs = self._reset()
         self.resetting, self.playing_on = np.zeros((2, self.count), dtype=bool)
 

@@ -89,8 +89,10 @@ def evaluate_run(
     options = config["noise"], config.get("env_kwargs"), config.get("max_episode_steps")
     task = task or resolve_task(config["task"], *options)
     recipe = RECIPE.validate_python(stored_recipe(config))
-    # Support tells nothing until it has been fitted to a learner's attempts.
+    # Support tells nothing until it has been fitted to a learner's attempts, and its threshold holds only
+    # where those ran on past the goal.
     judges = recipe.reward == "support" and recipe.online.updates and recipe.td3.updates_per_step
+    judges = judges and not config["success_signal"]
     scores = evaluate(
         load_policy(folder),
         task,
