@@ -93,6 +93,8 @@ def evaluate(
 def recipe(task: str, /, method: MethodName = "gpil-plus") -> None:
     """Print the settings that `gpil train` would use, in the form that --set takes.
 
+    It tries no simulator, so it leaves out what a run changes to suit one, such as the learner.
+
     Args:
         task: As in `gpil train`.
         method: As in `gpil train`.
