@@ -46,9 +46,9 @@ class MemberLinear(nn.Module):
         if not precise:
             return product(bias, x, weight)
         # Products are summed in float32 and then rounded, so a second product finds what the first lost.
-        weight = weight.to(x.dtype)
-        rounded = x.detach() @ weight.detach()
-        return bias + rounded + product(rounded, x, weight, beta=-1)
+        short = weight.to(x.dtype)
+        rounded = x.detach() @ short.detach()
+        return bias + rounded + product(rounded, x, short, beta=-1)
 
 
 class MemberMlp(nn.Module):
