@@ -14,7 +14,6 @@ from gpil_models.nets.whitening import Whitener
 from gpil_models.rewards.proximity import ProximityEnsemble
 
 JITTER = 0.05
-ARRIVED = 0.35  # a proximity that most successes pass and most failures do not
 STRAYS = 0.25  # the share of negatives that lie where nobody has been
 
 

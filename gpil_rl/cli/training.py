@@ -14,14 +14,6 @@ from gpil_rl.presets import RECIPE, ablations, resolve
 
 
 def outcome(result: dict[str, Any]) -> str:
-    estimate = result.get("estimated_success")
-    if estimate is None:
-        return measured(result)
-    never = ": the policy never came near the demos' ends" * (estimate == 0)
-    return f"{measured(result)}\nBy the learned reward alone, {estimate:.0%} succeeded{never}"
-
-
-def measured(result: dict[str, Any]) -> str:
     physics = " on unreduced physics" if resolve_task(result["task"]).has_reduced_physics else ""
     episodes = f"over {result['eval_episodes']} episodes{physics}"
     if result["success_rate"] is None and result["mean_return"] is None:

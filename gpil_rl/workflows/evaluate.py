@@ -13,7 +13,6 @@ from gpil_data.tasks.spec import TaskSpec
 from gpil_models.rewards.metrics import auroc
 from gpil_models.rewards.proximity import ProximityEnsemble
 from gpil_models.rewards.saving import load_reward
-from gpil_models.rewards.support import ARRIVED
 from gpil_rl.algorithms.policy import FinalPolicy, load_policy
 from gpil_rl.envs.checks import check_time_limit
 from gpil_rl.envs.make import make_env, most_copies
@@ -72,7 +71,6 @@ def evaluate(
     }
     if judge:
         won, _, _, best = np.transpose(played)
-        scores["estimated_success"] = float(np.mean(best >= ARRIVED))
         scores["reward_auroc"] = auroc(best[won > 0], best[won == 0])
     return scores
 
@@ -89,10 +87,8 @@ def evaluate_run(
     options = config["noise"], config.get("env_kwargs"), config.get("max_episode_steps")
     task = task or resolve_task(config["task"], *options)
     recipe = RECIPE.validate_python(stored_recipe(config))
-    # Support tells nothing until it has been fitted to a learner's attempts, and its threshold holds only
-    # where those ran on past the goal.
+    # Support tells nothing until it has been fitted to a learner's attempts.
     judges = recipe.reward == "support" and recipe.online.updates and recipe.td3.updates_per_step
-    judges = judges and not config["success_signal"]
     scores = evaluate(
         load_policy(folder),
         task,

@@ -152,6 +152,6 @@ def test_demos_outside_the_space_or_in_a_frozen_environment_are_refused():
     episodes = [rows[:, :4] for rows in demos(20)]
     check(episodes, Fenced)
     with pytest.raises(GpilError, match="outside the observation space"):
-        check([finer(rows, 2) * 12 for rows in episodes], Fenced)
+        check([finer(rows, 2) * 8 for rows in episodes], Fenced)
     with pytest.raises(GpilError, match="do not fit the environment"):
         check(episodes, Frozen)

@@ -86,9 +86,7 @@ def test_the_reward_teaches_the_task_without_cloning(point, trained):
         point, toy.write_demos("toy/good-v0"), *alone, *control, ablation=() if trained else ("untrained",)
     )
     assert result["success_rate"] >= 0.8 if trained else result["success_rate"] <= 0.3
-    assert result.get("estimated_success") == (
-        pytest.approx(result["success_rate"], abs=0.2) if trained else None
-    )
+    assert ("reward_auroc" in result) == trained
     if trained:
         start, there, astray = load_reward(result["folder"]).proximity(
             [[0, 0, 1, 0], [1, 0, 1, 0], [1, 1, 1, 0]]
