@@ -5,6 +5,36 @@ from pathlib import Path
 from typing import Literal
 
 
+def pretrain(
+    id: str,
+    /,
+    out: Path,
+    method: Literal["gpil-plus", "gpil"] = "gpil-plus",
+    seed: int = 0,
+    set: tuple[str, ...] = (),
+    processes: int = 1,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+) -> None:
+    """Fit a proximity ensemble to a dataset, with no simulator.
+
+    Args:
+        id: A Minari id.
+        out: The folder for the model.
+        method: Whose settings to use.
+        seed: Seeds the networks and the batches.
+        set: Changes to single settings, such as pretrain_epochs=20. `gpil recipe` lists them.
+        processes: With more than one, train under Lightning's DDP.
+        device: auto takes CUDA, where there is one, for convolutional encoders.
+    """
+    from gpil_rl.pretraining import pretrain_folder
+
+    metrics = pretrain_folder(
+        id, out, method=method, seed=seed, changes=set, processes=processes, device=device
+    )
+    print(", ".join(f"{name} {value:.3g}" for name, value in metrics.items()))
+    print(f"Wrote {out}")
+
+
 def score(folder: Path, id: str, /, failures: str | None = None, out: Path | None = None) -> None:
     """Judge a saved reward on held-out episodes, and plot its proximity over time.
 
@@ -74,4 +104,4 @@ def finetune(
     print(f"Wrote {out}")
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"score": score, "finetune": finetune}
+COMMANDS: dict[str, Callable[..., None]] = {"pretrain": pretrain, "score": score, "finetune": finetune}

@@ -36,36 +36,6 @@ def train(config: Annotated[TrainConfig, tyro.conf.arg(name="")]) -> None:
     print(f"Wrote {result['folder']}")
 
 
-def pretrain(
-    id: str,
-    /,
-    out: Path,
-    method: Literal["gpil-plus", "gpil"] = "gpil-plus",
-    seed: int = 0,
-    set: tuple[str, ...] = (),
-    processes: int = 1,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
-) -> None:
-    """Fit a proximity ensemble to a dataset, with no simulator.
-
-    Args:
-        id: A Minari id.
-        out: The folder for the model.
-        method: Whose settings to use.
-        seed: Seeds the networks and the batches.
-        set: Changes to single settings, such as pretrain_epochs=20. `gpil recipe` lists them.
-        processes: With more than one, train under Lightning's DDP.
-        device: auto takes CUDA, where there is one, for convolutional encoders.
-    """
-    from gpil_rl.pretraining import pretrain_folder
-
-    metrics = pretrain_folder(
-        id, out, method=method, seed=seed, changes=set, processes=processes, device=device
-    )
-    print(", ".join(f"{name} {value:.3g}" for name, value in metrics.items()))
-    print(f"Wrote {out}")
-
-
 def evaluate(
     folder: Path, /, episodes: int | None = None, noise: float | None = None, seed: int | None = None
 ) -> None:
@@ -118,7 +88,6 @@ def expert(task: Literal["ant-reach", "hand-rotate"], /, out: Path, seed: int = 
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "train": train,
-    "pretrain": pretrain,
     "eval": evaluate,
     "recipe": recipe,
     "expert": expert,
