@@ -25,6 +25,7 @@ class PolicyConfig:
     hidden: tuple[PositiveInt, ...] = (96, 96, 96)
     """Widths of the actor's hidden layers, and of the critic's."""
     activation: Activation = "relu"
+    """The nonlinearity after each hidden layer."""
     scaling: Scaling = "floored"
     """How vector inputs are scaled: as in `proximity.scaling`, but by running statistics."""
     head_gain: PositiveFloat = 0.01
@@ -38,23 +39,33 @@ class PolicyConfig:
 @settings
 class PpoConfig:
     envs: PositiveInt = 64
+    """Environments that step side by side."""
     rollout_steps: PositiveInt = 32
     """Steps per environment per round."""
     epochs: NonNegativeInt = 6
+    """Passes over each rollout."""
     minibatches: PositiveInt = 4
+    """Gradient steps in each of those passes."""
     lr: PositiveFloat = 1e-3
     """Falls linearly to 0 over the run."""
     discount: Share = 0.95
+    """γ, by which a reward shrinks for each step that it lies ahead."""
     gae_lambda: Share = 0.85
+    """λ of generalised advantage estimation."""
     clip: PositiveFloat = 0.2
+    """How far the ratio of new to old action probabilities may move from 1 and still gain."""
     clip_values: bool = False
+    """Also clip the change of the critic's values, by `clip`."""
     value_weight: NonNegativeFloat = 0.5
+    """The weight of the critic's loss."""
     entropy: NonNegativeFloat = 0.04
+    """The weight of the entropy bonus."""
     mean_entropy: bool = True
     """Average the entropy over an action's dimensions. The sum lets the noise grow without end in many."""
     shortcut_weight: NonNegativeFloat = 0.5
     """The weight of imitating the shortcuts that the reward model picks; see online.shortcuts."""
     max_grad_norm: PositiveFloat = 0.5
+    """Longer gradients are scaled down to this norm."""
     bootstrap_timeouts: bool = True
     """If false, a timeout counts as terminal, as in the authors' code."""
     normalise_rewards: bool = True
@@ -70,6 +81,7 @@ class CloningConfig:
     explore_steps: NonNegativeInt = 12_288
     """Random steps before the first fit of the inverse model. With 0, no action is inferred."""
     hidden: tuple[PositiveInt, ...] = (128, 128)
+    """Widths of the inverse model's hidden layers."""
     linear: bool = True
     """Add a linear map to the inverse model. It infers the actions of many joints far better."""
     first_updates: PositiveInt = 600
@@ -77,8 +89,11 @@ class CloningConfig:
     updates: NonNegativeInt = 10
     """Its gradient steps in each later round."""
     buffer: PositiveInt = 50_000
+    """How many of the learner's latest transitions the inverse model is fitted on."""
     batch_size: PositiveInt = 256
+    """Samples in each gradient step."""
     lr: PositiveFloat = 2e-3
+    """The inverse model's learning rate."""
     sparsity: NonNegativeFloat = 0.03
     """What the inverse model pays for each input that it uses. Few inputs carry over better to the demos."""
     clone_updates: NonNegativeInt = 1000
@@ -94,27 +109,35 @@ class Td3Config:
     """The learner for slow simulators."""
 
     envs: PositiveInt = 8
+    """Environments that step side by side."""
     random_steps: PositiveInt = 2400
+    """Environment steps of random play before the first fit."""
     buffer: PositiveInt = 100_000
+    """How many of the learner's latest transitions are kept."""
     first_inverse_updates: PositiveInt = 300
     """Gradient steps of the inverse model after the random steps."""
     inverse_updates: NonNegativeInt = 30
     """Its gradient steps in each later round."""
     clone_updates: NonNegativeInt = 600
     """Gradient steps of cloning before the first round."""
-    updates_per_step: NonNegativeFloat = 0.25
+    updates_per_step: NonNegativeFloat = 0.15
     """With 0, the run ends with the cloned policy."""
-    batch_size: PositiveInt = 96
+    batch_size: PositiveInt = 64
     """The learner's own samples in each update."""
-    demo_batch_size: PositiveInt = 32
+    demo_batch_size: PositiveInt = 64
+    """Demo samples in each update."""
     lookahead: PositiveInt = 3
     """The steps of each return."""
     lr: PositiveFloat = 5e-4
+    """The actor's learning rate."""
     critic_lr: PositiveFloat = 1e-3
+    """The critics' learning rate."""
     target_rate: Share = 0.02
+    """How far the target networks move towards the trained ones at each update of the actor."""
     noise: NonNegativeFloat = 0.2
     """Exploration noise, as a share of half the action range."""
-    clone_weight: NonNegativeFloat = 0.4
+    clone_weight: NonNegativeFloat = 2.0
+    """The weight of cloning the actions that were inferred for the demos."""
     anchor_weight: NonNegativeFloat = 0.03
     """The weight that holds the actor near the actions in its buffer."""
 
@@ -126,7 +149,9 @@ class BcConfig:
     epochs: PositiveInt = 1000
     """Passes over the demos; in BCO, per round."""
     batch_size: PositiveInt = 128
+    """Transitions in each gradient step."""
     lr: PositiveFloat = 1e-3
+    """The first learning rate."""
     validation: Share = 0.2
     """The share of transitions that BC holds out."""
     round_steps: PositiveInt = 10_000
@@ -138,19 +163,29 @@ class OffPolicyConfig:
     """SAC, soft Q-learning and DDPG."""
 
     envs: PositiveInt = 16
+    """Environments that step side by side."""
     round_steps: PositiveInt = 64
     """Environment steps between bursts of updates."""
     updates: PositiveInt = 64
     """Gradient steps per burst."""
     random_steps: NonNegativeInt = 5000
+    """Environment steps of random actions before the first update."""
     batch_size: PositiveInt = 128
+    """Transitions in each gradient step."""
     buffer: PositiveInt = 1_000_000
+    """How many of the learner's latest transitions are kept."""
     lr: PositiveFloat = 1e-4
+    """The actor's learning rate."""
     critic_lr: PositiveFloat = 1e-4
+    """The critics' learning rate."""
     anneal: bool = True
+    """Let both learning rates fall linearly to 0 over the run."""
     discount: Share = 0.99
+    """γ, by which a reward shrinks for each step that it lies ahead."""
     target_rate: Share = 0.005
+    """How far the target networks move towards the trained ones at a time."""
     target_every: PositiveInt = 2
+    """Gradient steps between those moves."""
     temperature: PositiveFloat = 0.1
     """SAC's first temperature, or soft Q-learning's fixed one."""
     absorbing: bool = True
@@ -158,6 +193,7 @@ class OffPolicyConfig:
     noise: NonNegativeFloat = 0.2
     """DDPG's exploration noise."""
     random_actions: Share = 0.3
+    """The share of DDPG's actions that are drawn at random."""
     relabel: Share = 0.8
     """The share of GoalGAIL's samples that get a later state as their goal."""
     imitation_weight: NonNegativeFloat = 0.1
@@ -169,9 +205,11 @@ class Recipe:
     """Every setting of a run. A method reads the sections that concern it. The defaults are `gpil-plus`."""
 
     steps: PositiveInt = 500_000
+    """Environment steps, exploration included."""
     reduced_physics: bool = True
     """Train on cheaper physics where a task has them. Evaluation never does."""
     eval_episodes: PositiveInt = 200
+    """Fresh episodes on which the final policy is evaluated."""
     eval_envs: PositiveInt | None = None
     """How many environments share those episodes. By default as many as suit the task."""
     reward: str = "proximity"
@@ -179,6 +217,7 @@ class Recipe:
     learner: str = "ppo"
     """What learns from a reward model: a name in `LEARNERS`."""
     pretrain_epochs: NonNegativeInt = 5
+    """Passes of the reward model over the demos before the simulator is used."""
     pretrain_updates: NonNegativeInt = 600
     """Pretraining adds epochs until it has taken this many steps, which matters for small datasets."""
     expert_action_scale: bool = False
