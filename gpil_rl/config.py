@@ -275,7 +275,15 @@ class TrainConfig:
     out: Path | None = None
     """The run folder. By default a new one under runs/."""
     resume: bool = False
-    """Continue the run in --out from its last checkpoint."""
+    """Continue the run in --out from its last checkpoint. With a larger --steps, extend it."""
+    reward: Path | None = None
+    """Start from the reward in this folder, which was pretrained, fine-tuned or learned in a run."""
+    policy: Path | None = None
+    """Start from the policy in this folder."""
+    eval_every: PositiveInt | None = None
+    """Evaluate after every so many steps, into metrics.csv."""
+    patience: PositiveInt | None = None
+    """Stop once the run's own estimate of its success has been level for so many evaluations."""
     ablation: tuple[str, ...] = ()
     """Named changes to the preset, such as untrained. `gpil recipe` lists them."""
     set: tuple[str, ...] = ()
@@ -290,3 +298,5 @@ class TrainConfig:
     """Keep every rollout in the run folder's rollouts.zarr, for `gpil finetune`."""
     checkpoint_seconds: NonNegativeFloat = 30.0
     """How often to save a checkpoint."""
+    keep_checkpoint: bool = True
+    """Keep the last checkpoint of a finished run, so that it can be extended."""

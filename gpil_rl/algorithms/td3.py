@@ -38,6 +38,7 @@ class Td3:
     """`trailing` follows the actor slowly. It acts, gives the target's actions, and is the final policy."""
 
     STATE = ("actor", "critics", "trailing", "target", "actor_optimizer", "critic_optimizer", "updates")
+    resting = 0  # updates before the actor takes its first step
 
     def __init__(self, actor: MemberMlp, critics: MemberMlp, config: Td3Config, discount: float) -> None:
         self.actor, self.critics, self.config, self.discount, self.updates = (
@@ -73,7 +74,8 @@ class Td3:
         gradient_step(self.critic_optimizer, loss)
         self.updates += 1
         if self.updates % 2 == 0:
-            gradient_step(self.actor_optimizer, self.actor_loss(batch))
+            if self.updates > self.resting:
+                gradient_step(self.actor_optimizer, self.actor_loss(batch))
             self.trailing.follow()
             self.target.follow()
         return loss.detach()

@@ -19,7 +19,7 @@ from gpil_models.nets.optim import adam, finite, gradient_step
 from gpil_models.nets.whitening import Whitener
 from gpil_rl.algorithms.idm import unbounded
 from gpil_rl.algorithms.policy import Policy, PolicySpec
-from gpil_rl.algorithms.td3 import Steps, Td3
+from gpil_rl.algorithms.td3 import SETTLING, Steps, Td3
 from gpil_rl.config import Recipe
 from gpil_rl.envs.simulator import Simulator
 from gpil_rl.envs.spaces import Actions
@@ -90,12 +90,19 @@ class Td3Learner:
         )
         self.score: Callable[[np.ndarray], np.ndarray]
         self._demos: MovedDemos | None = None
+        self.fresh = True  # whether its policy has yet to be calibrated and cloned
 
     @classmethod
     def from_recipe(
         cls, simulator: Simulator, demos: DemoDataModule, recipe: Recipe, seed: int, device: str, threads: int
     ) -> Self:
         return cls(simulator, demos, recipe, seed)
+
+    def start_from(self, policy: Policy) -> None:
+        """Go on from an earlier policy of the same sizes, which rests until the new critics have settled."""
+        self.policy.load_state_dict(policy.state_dict())
+        self.agent.actor.load_state_dict(policy.networks.state_dict())
+        self.fresh, self.agent.resting = False, 2 * SETTLING
 
     @staticmethod
     def _lagged(episode: Tensor) -> Tensor:
@@ -116,8 +123,10 @@ class Td3Learner:
         return not (self.config.updates_per_step and self.simulator.steps_left(self.steps))
 
     def warm_up(self) -> None:
-        """Play at random, infer the demos' actions, and clone them."""
+        """Play at random, infer the demos' actions, and clone them. A second call does nothing."""
         simulator, config, rng = self.simulator, self.config, self.rng
+        if simulator.steps:
+            return
         held = simulator.actions.random(simulator.count, rng)
 
         def wander(rows: np.ndarray) -> np.ndarray:
@@ -127,11 +136,12 @@ class Td3Learner:
         while not simulator.steps or simulator.steps < min(config.random_steps, self.steps // 4):
             self._play(wander, most=simulator.steps_left(self.steps) // 2, at_random=True)
         played = self._tensors(np.arange(len(self.buffer)))
-        self.whitener.calibrate(torch.cat(self._extended()), played["obs"])
+        if self.fresh:
+            self.whitener.calibrate(torch.cat(self._extended()), played["obs"])
         steps = lagged(played["previous_obs"], played["obs"], played["next_obs"])
         self.inverse_dynamics.start(self.demo_steps, steps, played["actions"])
         labels = self._infer_actions(config.first_inverse_updates)
-        if config.clone_updates:
+        if config.clone_updates and self.fresh:
             features, actions, *_ = self._demo_samples(128 * config.clone_updates, labels)
             self.agent.clone(features, actions, config.clone_updates)
 
