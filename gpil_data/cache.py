@@ -69,13 +69,17 @@ def cached_rows(
 
 
 def open_cache(path: Path) -> tuple[Any, np.ndarray]:
+    kept = np.load(path / "episodes.npy")
+    return open_rows(path / "rows"), kept
+
+
+def open_rows(path: Path) -> Any:
     import zarr
 
-    kept = np.load(path / "episodes.npy")
-    rows = zarr.open_array(path / "rows", mode="r")
+    rows = zarr.open_array(path, mode="r")
     if rows.nchunks_initialized < rows.nchunks:  # zarr would read a missing chunk as zeros
         raise FileNotFoundError(f"the cache {path} lacks a chunk")
-    return rows, kept
+    return rows
 
 
 def write_rows(path: Path, blocks: Iterable[np.ndarray]) -> None:
@@ -88,8 +92,8 @@ def write_rows(path: Path, blocks: Iterable[np.ndarray]) -> None:
         if rows is None:
             rows = zarr.create_array(
                 path,
-                shape=(0, block.shape[1]),
-                chunks=(max(1, CHUNK_BYTES // block[0].nbytes), block.shape[1]),
+                shape=(0, *block.shape[1:]),
+                chunks=(max(1, CHUNK_BYTES // block[0].nbytes), *block.shape[1:]),
                 dtype=block.dtype,
                 chunk_key_encoding={"name": "default", "separator": "."},
                 compressors=[BloscCodec(cname="lz4"), Crc32cCodec()],

@@ -9,6 +9,7 @@ T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
 Activation = Literal["tanh", "relu", "silu"]
 Scaling = Literal["raw", "standard", "floored", "whitened"]
+DEFAULT_BACKBONE = "timm/resnet18.a1_in1k"
 # name: module:Class, of a `ProximityEnsemble`. A saved reward holds the name, and never a path to import.
 REWARDS = {
     "proximity": "gpil_models.rewards.proximity:ProximityEnsemble",

@@ -1,0 +1,1 @@
+"""Frozen pretrained features of camera frames."""
