@@ -28,7 +28,7 @@ lint: .venv/.developing
 
 .venv/.installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[onnx,video]'
 	touch $@
 
 .venv/.developing: .venv/.installed
