@@ -101,6 +101,10 @@ class Policy(nn.Module):
     def actor(self, rows: Tensor, exact: bool = False) -> Tensor:
         return self.networks(self.encoder(rows), ACTOR, self.autocast and not exact)
 
+    def scaled(self, outputs: Tensor) -> Tensor:
+        """Continuous actions from the actor's `[B, A]` outputs."""
+        return torch.addcmul(self.centre, self.scale, outputs.tanh() if self.spec.squashed else outputs)
+
     def unscaled(self, actions: Tensor) -> Tensor:
         """Actions in the units of the actor's outputs."""
         return actions if self.discrete else (actions - self.centre) / self.scale
@@ -134,11 +138,7 @@ class Policy(nn.Module):
         if rng is not None:
             noise = self.tensor(rng.standard_normal(outputs.shape, dtype=np.float32))
             outputs = torch.addcmul(outputs, self.log_std.exp(), noise)
-        return (
-            torch.addcmul(self.centre, self.scale, outputs.tanh() if self.spec.squashed else outputs)
-            .cpu()
-            .numpy()
-        )
+        return self.scaled(outputs).cpu().numpy()
 
 
 class FinalPolicy:
