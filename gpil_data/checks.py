@@ -128,10 +128,7 @@ def write_clean(findings: Findings, dataset_id: str) -> DatasetInfo:
     def episodes() -> Iterator[Episode]:
         for index, episode in enumerate(read_episodes(findings.info.id)):
             if index in findings.keep:
-                clean = episode.until(findings.keep[index])
-                if clean.success is not None and episode.success is not None:
-                    clean.success[-1] = episode.success.any()  # the pause was already at the goal
-                yield clean
+                yield episode.trimmed(0, findings.keep[index])
 
     removed = {kind: len(found) for kind, found in findings.episodes.items()}
     return write_derived(dataset_id, episodes(), findings.info, {"cleaned": removed})

@@ -15,12 +15,24 @@ SUCCESS_NAMES = ("is_success", "success")
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where an episode lies in the files that it was imported from."""
+
+    index: int  # as the source counts its episodes
+    name: str = ""  # of its file or group
+    task: str = ""
+    first_frame: int = 0  # how many of the source's frames were cut off before this episode's first
+
+
+@dataclass(frozen=True)
 class Episode:
     """T steps: T + 1 observations, and T actions if they are known."""
 
     observations: Observations
     actions: np.ndarray | None = None
     success: np.ndarray | None = None  # [T + 1]: whether each observation is at the goal, if that is marked
+    origin: Origin | None = None
+    rewards: np.ndarray | None = None  # [T] to store in place of zeros; reading leaves them out
 
     @property
     def steps(self) -> int:
@@ -39,11 +51,24 @@ class Episode:
         return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
 
     def until(self, step: int) -> "Episode":
+        return self.between(0, step)
+
+    def between(self, start: int, stop: int) -> "Episode":
+        """From the observation at step `start` to the one at `stop`."""
         return Episode(
-            map_leaves(lambda rows: rows[: step + 1], self.observations),
-            None if self.actions is None else self.actions[:step],
-            None if self.success is None else self.success[: step + 1],
+            map_leaves(lambda rows: rows[start : stop + 1], self.observations),
+            None if self.actions is None else self.actions[start:stop],
+            None if self.success is None else self.success[start : stop + 1],
+            self.origin and replace(self.origin, first_frame=self.origin.first_frame + start),
+            None if self.rewards is None else self.rewards[start:stop],
         )
+
+    def trimmed(self, start: int, stop: int) -> "Episode":
+        """Without the pauses before `start` and after `stop`. A success in the last moves to `stop`."""
+        part = self.between(start, stop)
+        if self.success is None or part.success is None:
+            return part
+        return replace(part, success=np.append(part.success[:-1], self.success[stop:].any()))
 
     def packed(self, layout: Layout) -> Iterator[np.ndarray]:
         """The observations as rows, in blocks, since packing can make pixels four times larger."""

@@ -1,11 +1,11 @@
 """Which episodes reached their goal, where only rewards and terminal flags tell."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpil_data.episodes import Episode, leaves, map_leaves
+from gpil_data.episodes import Episode, leaves
 from gpil_data.errors import GpilError
 
 MOST_STAGES = 6  # rewards with more values than this are dense
@@ -133,7 +133,6 @@ def without_carry(episodes: Iterable[Episode]) -> Iterator[Episode]:
         if flags is None or not flags[0] or episode.steps < 1:
             yield episode
         elif before and all(map(np.array_equal, before, (rows[0] for rows in leaves(episode.observations)))):
-            actions = None if episode.actions is None else episode.actions[1:]
-            yield Episode(map_leaves(lambda rows: rows[1:], episode.observations), actions, flags[1:])
+            yield episode.between(1, episode.steps)
         else:
-            yield Episode(episode.observations, episode.actions, np.append(flags[1], flags[1:]))
+            yield replace(episode, success=np.append(flags[1], flags[1:]))

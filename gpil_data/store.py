@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -175,7 +175,7 @@ def write_dataset(
     from minari.dataset.minari_storage import MinariStorage
 
     layout, digest = Layout.of(observation_space), hashlib.sha256()
-    count, steps, marked = 0, 0, False
+    count, steps, marked, origins = 0, 0, False, []
     with staged(dataset_id) as folder:
         stored_actions = NO_ACTIONS if action_space is None else action_space
         storage = MinariStorage.new(folder / "data", observation_space, stored_actions)
@@ -183,15 +183,17 @@ def write_dataset(
             for episode in episodes:
                 actions = checked_actions(episode, count, layout, action_space)
                 success = None if episode.success is None else np.asarray(episode.success, bool)
-                checked = Episode(episode.observations, actions, success)
+                checked = replace(episode, actions=actions, success=success)
                 hash_episode(digest, checked)
                 with writing(dataset_id):
                     write_episode(file, count, checked)
                 count, steps, marked = count + 1, steps + episode.steps, marked or success is not None
+                origins.append(episode.origin and asdict(episode.origin))
         if count == 0:
             raise GpilError(f"there are no episodes to write to {dataset_id}")
         recorded = {
             **(details or {}),
+            **({"origins": origins} if any(origins) else {}),
             "format_version": FORMAT_VERSION,
             "has_actions": action_space is not None,
             "has_success": marked,
@@ -235,7 +237,7 @@ def write_episode(file: Any, index: int, episode: Episode) -> None:
     columns = {
         "observations": episode.observations,
         "actions": episode.actions,
-        "rewards": np.zeros(episode.steps, np.float32),
+        "rewards": np.zeros(episode.steps, np.float32) if episode.rewards is None else episode.rewards,
         "terminations": last & (not failed),
         "truncations": last & failed,
         "infos": {} if episode.success is None else {"is_success": episode.success},
@@ -248,7 +250,7 @@ def write_derived(
     dataset_id: str, episodes: Iterable[Episode], parent: DatasetInfo, how: dict[str, Any]
 ) -> DatasetInfo:
     """Store episodes taken from `parent`. They keep its task, and with that the task's presets."""
-    details = {"task": parent.details["task"]} if "task" in parent.details else {}
+    details = {key: parent.details[key] for key in ("task", "lerobot") if key in parent.details}
     actions = parent.action_space if keeps_actions(parent) else None
     details["source"] = {"dataset": parent.id, **how}
     return write_dataset(
@@ -276,6 +278,8 @@ def checked_actions(
         raise GpilError(f"the observations of episode {index} differ in length between keys")
     if episode.success is not None and episode.success.shape != (episode.steps + 1,):
         raise GpilError(f"episode {index} needs one success flag for each of its observations")
+    if episode.rewards is not None and episode.rewards.shape != (episode.steps,):
+        raise GpilError(f"episode {index} needs one reward for each of its steps")
     if action_space is None:
         return np.zeros((episode.steps, 0), np.float32)
     expected = (episode.steps, *(action_space.shape or ()))

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from gpil_data.cache import remembered
-from gpil_data.episodes import SUCCESS_NAMES, Episode, flatten, nest, success_per_observation
+from gpil_data.episodes import SUCCESS_NAMES, Episode, Origin, flatten, nest, success_per_observation
 from gpil_data.errors import GpilError
 from gpil_data.files import reading, require
 from gpil_data.layout import Layout
@@ -89,13 +89,19 @@ def episodes_at(data: Path, info: DatasetInfo, actions: bool = True) -> Iterator
             flags = success_per_observation(np.asarray(flags), count)
         elif index >= own and verdict:
             flags = verdict.flags(index - own, count)
-        return Episode(nest({name: found[path] for name, path in paths.items()}), found.get("actions"), flags)
+        observations = nest({name: found[path] for name, path in paths.items()})
+        return Episode(observations, found.get("actions"), flags, origin_of(info, index))
 
     with reading(f"dataset {info.id}"):
         steps, verdict = outcomes(data, info, own) if own < info.episodes else ([], None)
         episodes = (episode(index, read) for index, read in enumerate(arrays(data, info)))
         yield from islice(episodes, own)
         yield from without_carry(episodes)
+
+
+def origin_of(info: DatasetInfo, index: int) -> Origin | None:
+    recorded = info.details.get("origins", ())
+    return Origin(**recorded[index]) if index < len(recorded) and recorded[index] else None
 
 
 def success_flags(read: Arrays) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gpil_data.episodes import Episode
+from gpil_data.episodes import Episode, Origin
 from gpil_data.errors import GpilError
 from gpil_data.files import reading
 from gpil_data.import_options import Format, ImportOptions
@@ -103,7 +104,7 @@ def import_dataset(
             guarded(chosen.episodes(), location),
             observation_space=observation_space,
             action_space=action_space,
-            source={"format": source.format, "name": location.resolve().name},
+            details={"source": {"format": source.format, "name": location.resolve().name}, **source.details},
             stated=stated,
             keep_failures=settings.keep_failures,
             evidence=chosen.evidence,
@@ -123,6 +124,8 @@ def import_arrays(
     actions: Iterable[Any] | None = None,
     success: Iterable[Any] | None = None,
     *,
+    names: Iterable[str] | None = None,
+    tasks: Iterable[str] | None = None,
     observation_space: gym.Space | None = None,
     action_space: gym.Space | None = None,
     keep_failures: bool = False,
@@ -134,11 +137,13 @@ def import_arrays(
         observations: `[T + 1, ...]` arrays, or dicts of them. A generator is read one episode at a time.
         actions: `[T, ...]` arrays.
         success: one flag for the episode, T flags for its steps' results, or T + 1 for its observations.
+        names: what `gpil label` calls the episodes.
+        tasks: the names of their tasks, if there are several. `gpil label` takes each task apart.
     """
     require_free(dataset_id)
     if isinstance(observations, Mapping):
         raise GpilError("observations must be a list of episodes, each an array or a dict of arrays")
-    given = {"actions": actions, "success": success}
+    given = {"actions": actions, "success": success, "names": names, "tasks": tasks}
     lists = {name: list(values) for name, values in given.items() if values is not None}
     if not lists.get("actions"):
         action_space = None
@@ -156,7 +161,8 @@ def import_arrays(
             )
             if episode.actions is not None:
                 spare = same_ending(episode.steps + 1 - len(own["actions"]), spare, f"episode {count - 1}")
-            yield episode
+            origin = Origin(count - 1, str(own.get("names", "")), str(own.get("tasks", "")))
+            yield replace(episode, origin=origin)
         for name, values in lists.items():
             if len(values) != count:
                 raise GpilError(f"{name} has {len(values)} entries, and needs one for each episode")
@@ -166,7 +172,7 @@ def import_arrays(
         episodes(),
         observation_space=observation_space,
         action_space=action_space,
-        source={"format": "arrays"},
+        details={"source": {"format": "arrays"}},
         keep_failures=keep_failures,
         description=description,
     )

@@ -16,6 +16,7 @@ from gpil_data.importers import names
 from gpil_data.importers.images import Size, is_image
 from gpil_data.importers.source import (
     Columns,
+    Named,
     Source,
     columns_of,
     find_key,
@@ -51,7 +52,8 @@ class Files:
                         if observed and (taken := first_of(columns, *ACTIONS)):
                             more = columns[observed[0]].rows - columns[taken].rows
                             spare = same_ending(more, spare, f"episode {index} of {file}")
-                        yield columns
+                        within = columns.origin["name"] if isinstance(columns, Named) else ""
+                        yield Named(columns, f"{file.name} {within}".strip() if self.in_folder else within)
 
         keys = list(next(episodes(), ()))
         return Source(

@@ -14,7 +14,7 @@ from gpil_data.importers.csv_cells import outcome_words
 from gpil_data.importers.csv_rows import episode_rows, refuse_counters
 from gpil_data.importers.csv_table import Table, read_table
 from gpil_data.importers.marks import success_named
-from gpil_data.importers.source import Column, Columns, Source, files_in, listed, matching
+from gpil_data.importers.source import Column, Columns, Named, Source, files_in, listed, matching
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -80,7 +80,9 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
     def episodes() -> Iterator[Columns]:
         for (table, groups, _), own in zip(split, known, strict=True):
             for rows in groups:
-                yield {n: Column(partial(read_column, table, n, rows), len(rows), *own[n]) for n in own}
+                columns = {n: Column(partial(read_column, table, n, rows), len(rows), *own[n]) for n in own}
+                labels = [max(table.texts[name][rows]) for name in table.labelled]
+                yield Named(columns, " ".join([table.path.name] * path.is_dir() + labels).strip())
 
     return Source(
         format="CSV",

@@ -17,6 +17,7 @@ from gpil_data.importers import names
 from gpil_data.importers.arrays import Files
 from gpil_data.importers.source import (
     Columns,
+    Named,
     Source,
     columns_of,
     files_in,
@@ -62,12 +63,12 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
             wanted = {f"data/{demo}" for demo in file["mask"][options.split].asstr()[()]}
             if missing := sorted(wanted.difference(groups)):
                 raise GpilError(f"the split {options.split} of {name} names {missing[0]}, which is not there")
-            yield from (columns_of(arrays_in(file[g]), options.size) for g in groups if g in wanted)
-        elif groups:
-            if splits:
-                files.notes["splits"] = f"Took all demos; --split takes one of: {listed(splits)}"
-            yield from (columns_of(arrays_in(file[group]), options.size) for group in groups)
-        else:
+            groups = [group for group in groups if group in wanted]
+        elif splits:
+            files.notes["splits"] = f"Took all demos; --split takes one of: {listed(splits)}"
+        for group in groups:
+            yield Named(columns_of(arrays_in(file[group]), options.size), group.removeprefix("data/"))
+        if not (groups or options.split):
             arrays = {key: array for key, array in arrays_in(file).items() if not key.startswith("metadata/")}
             yield from files.split(name, arrays)
 

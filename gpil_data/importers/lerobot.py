@@ -15,8 +15,8 @@ from gpil_data.files import reading, require
 from gpil_data.import_options import ImportOptions
 from gpil_data.importers.arrow import arrow_rows
 from gpil_data.importers.images import Size, decoded, stacked
-from gpil_data.importers.lerobot_places import Place, places_of
-from gpil_data.importers.source import Column, Columns, Source, listed
+from gpil_data.importers.lerobot_places import Place, places_of, repo_id_of
+from gpil_data.importers.source import Column, Columns, Named, Source, listed
 from gpil_data.importers.video import frames_between, picture
 
 DEEPEST_CODE = 4095  # depth videos have 12 bits
@@ -84,6 +84,16 @@ class Dataset:
             )
         return name, meant[0]
 
+    def spans(self, located: list[tuple[Place, str, np.ndarray]]) -> dict[int, tuple[int, int]]:
+        """For each episode, the dataset-wide index of its first frame, and how many frames it has."""
+        found, start = {}, 0
+        for place, name, rows in sorted(located, key=lambda each: each[0].index):
+            if "index" in self.keys_in(name):
+                start = self.numbers(name, "index", rows[:1]).item()
+            found[place.index] = (start, len(rows))
+            start += len(rows)
+        return found
+
     def column(self, place: Place, name: str, rows: np.ndarray, key: str) -> np.ndarray:
         if key in place.videos:
             return self.frames(place, key, self.numbers(name, "timestamp", rows).ravel().astype(float))
@@ -150,6 +160,8 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
         numbered = "task_index" in dataset.keys_in(name)
         tasks.append((dataset.numbers(name, "task_index", rows[:1]).item() if numbered else 0, place.task))
         located.append((place, name, rows))
+    task_names = {place.index: text or str(index) for place, (index, text) in zip(places, tasks, strict=True)}
+    spans = dataset.spans(located)
     located = [each for each, taken in zip(located, of_one_task(tasks, options.task), strict=True) if taken]
 
     def scalar(key: str) -> bool:
@@ -162,7 +174,8 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
     def episodes() -> Iterator[Columns]:
         for place, name, rows in located:
             read = partial(dataset.column, place, name, rows)
-            yield {key: Column(partial(read, key), len(rows), key in scalars) for key in features}
+            columns = {key: Column(partial(read, key), len(rows), key in scalars) for key in features}
+            yield Named(columns, index=place.index, task=task_names[place.index])
 
     observed = [key for key in features if key.startswith("observation.")]
     return Source(
@@ -174,4 +187,12 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
         actions=["action"] if "action" in features else [],
         after_step=False,
         pays_one=True,
+        details={
+            "lerobot": {
+                "repo_id": repo_id_of(path),
+                "total_episodes": dataset.info["total_episodes"],
+                "total_frames": dataset.info.get("total_frames", sum(rows for _, rows in spans.values())),
+                "spans": {str(place.index): spans[place.index] for place, _, _ in located},
+            }
+        },
     )

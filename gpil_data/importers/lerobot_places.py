@@ -1,6 +1,7 @@
 """Where a LeRobot dataset keeps each episode. In v2 it has files of its own, and in v3 it shares them."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -83,3 +84,11 @@ def places_v3(path: Path, info: dict[str, Any], cameras: list[str]) -> Iterator[
                 for key in cameras
             }
             yield place_of(entry, file_of(entry, "data", "data_path"), videos)
+
+
+def repo_id_of(path: Path) -> str:
+    """LeRobot keeps a dataset's id only in the names of its own folders. Elsewhere the last stands in."""
+    folder = path.resolve()
+    in_cache = re.search(r"/datasets--([^/]+?)--([^/]+)/snapshots/[^/]+$", folder.as_posix())
+    found = in_cache or re.search(r"/huggingface/lerobot/([^/]+)/([^/]+)$", folder.as_posix())
+    return "/".join(found.groups()) if found else folder.name

@@ -14,7 +14,7 @@ from minari.serialization import deserialize_space
 from gpil_data.errors import GpilError
 from gpil_data.import_options import ImportOptions
 from gpil_data.importers.hdf5 import arrays_in
-from gpil_data.importers.source import Columns, Source, columns_of, entries, usable
+from gpil_data.importers.source import Columns, Named, Source, columns_of, entries, usable
 from gpil_data.store import HDF5_FILE, info_at
 from gpil_data.stored import decoded, require_final
 
@@ -42,12 +42,14 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
                 raise GpilError(f"{path} is damaged: it has no {name}")
             yield {key.replace("/_index_", "/"): array for key, array in arrays_in(file[name]).items()}
 
+    origins = metadata.get("gpil", {}).get("origins", ())
+
     def episodes() -> Iterator[Columns]:
         for index, arrays in enumerate(stored()):
             columns = columns_of(arrays, options.size)
             for (key,) in entries(columns, "observations").values():
                 require_final(f"episode {index} of {path}", columns[key].rows, columns["rewards"].rows)
-            yield columns
+            yield Named(columns, **(origins[index] or {})) if index < len(origins) else columns
 
     present = list(next(episodes(), {}))
     keys = list(dict.fromkeys([*(key for key in spaces if key in present), *present]))  # in the spaces' order

@@ -1,17 +1,17 @@
 """From a reader's columns to episodes, by the keys that the format or the user names."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import gymnasium as gym
 import numpy as np
 
-from gpil_data.episodes import Episode, flatten, nest
+from gpil_data.episodes import Episode, Origin, flatten, nest
 from gpil_data.errors import GpilError
 from gpil_data.import_options import ImportOptions
 from gpil_data.importers import marks, names, screening
-from gpil_data.importers.source import Columns, Source, find_key, listed, matching
+from gpil_data.importers.source import Columns, Named, Source, find_key, listed, matching
 from gpil_data.importers.writing import episode_of
 from gpil_data.outcomes import Verdict
 
@@ -110,7 +110,8 @@ class Selection:
                 flags = self.flags[index]
                 after_step = self.source.after_step or bool(final) or self.success.startswith("next.")
             actions = joined(columns, self.actions) if self.actions else None
-            yield episode_of(index, nest(observations), actions, flags, after_step)
+            origin = Origin(**{"index": index, **(columns.origin if isinstance(columns, Named) else {})})
+            yield replace(episode_of(index, nest(observations), actions, flags, after_step), origin=origin)
 
 
 def screened(

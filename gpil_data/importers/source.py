@@ -35,6 +35,14 @@ class Column(NamedTuple):
 Columns = Mapping[str, Column]  # one episode; `next_KEY` holds each row's successor under KEY
 
 
+class Named(dict[str, Column]):
+    """An episode whose source gives it a name, a task, or another index than its place in the order."""
+
+    def __init__(self, columns: Columns, name: str = "", **origin: Any) -> None:
+        super().__init__(columns)
+        self.origin = {"name": name, **origin}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     format: str
@@ -49,6 +57,7 @@ class Source:
     join: bool = False  # whether chosen keys always make one vector
     spaces: Mapping[str, gym.Space] = field(default_factory=dict)  # by key, where the file states them
     notes: Collection[str] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)  # to record with the dataset
 
 
 def entries(keys: Iterable[str], prefix: str) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """Cut episodes at their goals, store them, and count what became of them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -130,7 +130,7 @@ def store_episodes(
     *,
     observation_space: gym.Space | None,
     action_space: gym.Space | None,
-    source: dict[str, str],
+    details: dict[str, Any],
     stated: Mapping[str, gym.Space] | None = None,
     keep_failures: bool = False,
     evidence: str = "the flags",
@@ -162,12 +162,11 @@ def store_episodes(
         actions = None
         if action_space is not None and episode.actions is not None:
             actions = fitted(episode.actions, action_space, f"the actions of episode {index}")
-        result = Episode(nest(arrays), actions, episode.success)
+        result = replace(episode, observations=nest(arrays), actions=actions)
         tally.not_finite += not result.finite
         return result
 
     fitting = (fit(*pair) for pair in chain((head.pop() for _ in range(1)), usable))
-    details = {"source": source}
     info = write_dataset(
         dataset_id, fitting, observation_space, action_space, description=description, details=details
     )
