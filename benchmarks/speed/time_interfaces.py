@@ -135,7 +135,7 @@ def commands(folder: Path) -> Iterator[list[str]]:
         "`gpil --help`": ["--help"],
         "`gpil data list`": ["data", "list"],
         "`gpil data import`, 20 episodes": ["data", "import", folder / "20.csv", "--id", "typed-v0"],
-        "`gpil eval`, Maze2D": ["eval", folder / "run"],
+        "`gpil eval`, Maze2D": ["eval", folder / "run", "--no-video"],
     }.items():
         yield [shown, duration(command_seconds(*arguments))]
 

@@ -17,7 +17,7 @@ from gpil_rl.algorithms.policy import Policy, PolicySpec
 from gpil_rl.algorithms.ppo import Imitation, Ppo
 from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig, Recipe
 from gpil_rl.envs.fit import check_fit
-from gpil_rl.envs.simulator import Simulator
+from gpil_rl.envs.simulator import Simulator, check_actions
 from gpil_rl.runtime import available_cores
 
 CLONING_STAGE = 10  # gradient steps between changes of the learning rate
@@ -59,16 +59,28 @@ class Learner:
         self.demos, self.steps, self.cloning = demos, steps, cloning or CloningConfig()
         self.rng = np.random.default_rng([seed, 1])
         spec = PolicySpec(profile.layout, self.simulator.actions, policy or PolicyConfig(), profile.goal)
-        self.policy = Policy(spec).to(device)
-        self.ppo = Ppo(self.policy, ppo or PpoConfig(), self.simulator.count, self.rng)
+        self.threads = threads or available_cores()
+        self._take(Policy(spec).to(device), ppo or PpoConfig())
         explores = self.cloning.explore_steps > 0
         self.inverse_dynamics = (
             InverseDynamicsLearner(self.policy, demos.demos, self.cloning, self.rng) if explores else None
         )
         self.clones = explores and self.cloning.clone_updates > 0
-        self.collector = Collector(
-            self.simulator, self.policy, self.ppo.config, steps, threads or available_cores()
-        )
+        self.fresh = True  # whether the policy began untrained
+
+    def _take(self, policy: Policy, config: PpoConfig) -> None:
+        self.policy = policy
+        self.ppo = Ppo(policy, config, self.simulator.count, self.rng)
+        self.collector = Collector(self.simulator, policy, config, self.steps, self.threads)
+
+    def start_from(self, policy: Policy) -> None:
+        """Go on from an earlier policy, with its sizes and statistics. Nothing is explored or cloned."""
+        ours = self.policy.spec
+        if (policy.spec.layout, policy.spec.critic) != (ours.layout, True):
+            raise GpilError("PPO cannot take up this policy: it reads other observations, or has no critic")
+        check_actions(policy.spec.actions, ours.actions, "the environment")
+        self._take(policy.to(self.policy.centre.device).train(), self.ppo.config)
+        self.inverse_dynamics, self.clones, self.fresh = None, False, False
 
     @classmethod
     def from_recipe(
@@ -84,7 +96,7 @@ class Learner:
     def collect(self) -> Rollout:
         if self.finished:
             raise GpilError(f"the learner has already spent its {self.steps} steps")
-        if self.simulator.steps == 0:
+        if self.simulator.steps == 0 and self.fresh:
             self._warm_up()
         return self.collector.next(self.rng)
 
@@ -102,7 +114,7 @@ class Learner:
             actions = tensor(self.simulator.actions.clip(shortcuts.actions))
             imitate.append(Imitation(tensor(shortcuts.obs), actions, self.ppo.config.shortcut_weight))
         metrics = self.ppo.update(rollout, rewards, steps / self.steps, imitate, acted) if count else {}
-        if not self.clones:  # new statistics would change what a cloned policy does
+        if self.fresh and not self.clones:  # new statistics would change what a trained policy does
             self.policy.encoder.observe(self.policy.tensor(rollout.obs[rollout.valid]))
         self.collector.wait()
         return summary | metrics

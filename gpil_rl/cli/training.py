@@ -10,7 +10,7 @@ import tyro
 
 from gpil_data.tasks.resolve import resolve_task
 from gpil_rl.config import MethodName, TrainConfig
-from gpil_rl.presets import RECIPE, ablations, resolve
+from gpil_rl.presets import RECIPE, ablations, parse_kwargs, resolve
 
 
 def outcome(result: dict[str, Any]) -> str:
@@ -23,6 +23,14 @@ def outcome(result: dict[str, Any]) -> str:
     return f"Success {result['success_rate']:.1%} {episodes}"
 
 
+def estimate(result: dict[str, Any]) -> str:
+    """What the run's reward makes of the same episodes."""
+    if (share := result.get("estimated_success")) is None:
+        return "No estimate of success from the reward alone"
+    never = ": the learner never came near the demos' ends" if share == 0 else ""
+    return f"By the reward alone, an estimated {share:.1%} succeed{never}"
+
+
 def train(config: Annotated[TrainConfig, tyro.conf.arg(name="")]) -> None:
     """Learn a reward and a policy from demonstrations, evaluate the policy, and write a run folder."""
     began = time.perf_counter()
@@ -31,25 +39,44 @@ def train(config: Annotated[TrainConfig, tyro.conf.arg(name="")]) -> None:
 
     result = run(config, began)
     signal = "on" if result["success_signal"] else "off"
-    print(outcome(result))
-    print(f"{result['env_steps']:,} steps in {result['wall_seconds']:.0f} s, success signal {signal}")
+    print(outcome(result), estimate(result), sep="\n")
+    early = "; stopped as the estimate levelled off" if result.get("levelled_off") else ""
+    print(f"{result['env_steps']:,} steps in {result['wall_seconds']:.0f} s, success signal {signal}{early}")
     print(f"Wrote {result['folder']}")
 
 
 def evaluate(
-    folder: Path, /, episodes: int | None = None, noise: float | None = None, seed: int | None = None
+    folder: Path,
+    /,
+    task: str | None = None,
+    noise: float | None = None,
+    env_kwargs: tuple[str, ...] = (),
+    max_episode_steps: int | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    out: Path | None = None,
+    video: bool = True,
 ) -> None:
-    """Evaluate a run's final policy again. The defaults repeat the run's own evaluation.
+    """Evaluate a run's final policy, and write a row per episode and a video.
+
+    The defaults repeat the run's own evaluation.
 
     Args:
         folder: A run folder.
-        episodes: How many fresh episodes.
+        task: Another task with the same observations and actions.
         noise: Another noise level than the run's.
+        env_kwargs: Changes to the environment's arguments, such as gravity=5.
+        max_episode_steps: Another time limit.
+        episodes: How many fresh episodes.
         seed: Other episodes than the run's.
+        out: An empty folder to write to. By default a new one under FOLDER/evals/.
+        video: Record the policy, where rendering works.
     """
-    from gpil_rl.workflows.evaluate import evaluate_run
+    from gpil_rl.workflows.reevaluate import chosen_task, write_evaluation
 
-    print(outcome(evaluate_run(folder, episodes=episodes, noise=noise, seed=seed)))
+    chosen = chosen_task(folder, task, noise, parse_kwargs(env_kwargs), max_episode_steps)
+    scores = write_evaluation(folder, chosen, episodes, seed, out, video)
+    print(outcome(scores), estimate(scores), f"Wrote {scores['folder']}", sep="\n")
 
 
 def recipe(task: str, /, method: MethodName = "gpil-plus") -> None:

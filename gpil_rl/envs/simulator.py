@@ -26,6 +26,20 @@ if TYPE_CHECKING:
 COINCIDENCES = 20  # timeouts at which an episode may happen to jump to the next one's first state
 
 
+def check_actions(learned: Actions, offered: Actions, name: str) -> None:
+    """Refuse a policy that has `learned` other actions than those which the environment `name` takes."""
+
+    def described(actions: Actions) -> str:
+        centre, reach = actions.centre_and_reach()
+        low, high = (", ".join(f"{x:.4g}" for x in ends) for ends in (centre - reach, centre + reach))
+        return f"one of {actions.size} choices" if actions.discrete else f"({low}) to ({high})"
+
+    if described(learned) != described(offered):
+        raise GpilError(
+            f"{name}'s actions are {described(offered)}, but the policy's are {described(learned)}"
+        )
+
+
 class Monitor:
     """Scores episodes by the task's own reward and success test. It reports to people, never to a method."""
 

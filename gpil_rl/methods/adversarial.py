@@ -15,7 +15,7 @@ class Adversarial:
         recipe, demos, self.device = setup.recipe, setup.demos, setup.device
         self.learner = setup.learner()
         self.policy = self.learner.policy
-        if recipe.expert_action_scale and demos.actions is not None:
+        if recipe.expert_action_scale and demos.actions is not None and not setup.earlier_policy:
             set_action_scale(self.policy, self.policy.tensor(demos.actions))
         self.model = Discriminator(
             demos.layout, recipe.discriminator, self.code_actions, setup.simulator.actions.size

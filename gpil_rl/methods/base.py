@@ -3,17 +3,42 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Protocol
+from typing import Any, Protocol
 
-from gpil_data import Demos
+from torch import nn
+
+from gpil_data import Demos, GpilError
 from gpil_data.tasks.spec import GoalStructure
 from gpil_models.data.demos import DemoDataModule
+from gpil_models.rewards.proximity import ProximityEnsemble
 from gpil_rl.algorithms.on_policy import Learner
 from gpil_rl.algorithms.policy import Policy, PolicySpec
 from gpil_rl.config import LEARNERS, Recipe
 from gpil_rl.envs.simulator import Simulator
 
 Report = Callable[[dict[str, float]], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugins:
+    """A script's own parts, for `train` and `assemble` to use in place of the built-in ones.
+
+    Args:
+        encoder: the reward's encoder, from a batch of observations `[B, ...]` to `[B, F]` features.
+        reward: a subclass of `ProximityEnsemble`, with another `form`, `label`, `loss` or `forward`.
+        learner: a class with the methods of `Learner`, such as a subclass of it or of `Td3Learner`.
+    """
+
+    encoder: nn.Module | None = None
+    reward: type[ProximityEnsemble] | None = None
+    learner: type[Any] | None = None
+
+    def names(self) -> dict[str, str]:
+        """The classes of the parts that are given."""
+        kinds = {
+            name: x if isinstance(x, type) else type(x) for name, x in vars(self).items() if x is not None
+        }
+        return {name: kind.__name__ for name, kind in kinds.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,10 +53,20 @@ class Setup:
     seed: int
     device: str
     threads: int
+    plugins: Plugins
+    earlier_reward: ProximityEnsemble | None
+    earlier_policy: Policy | None
 
     def learner(self) -> Learner:
-        kind = resolve_name(LEARNERS[self.recipe.learner])
-        return kind.from_recipe(self.simulator, self.data, self.recipe, self.seed, self.device, self.threads)
+        kind: Any = self.plugins.learner or resolve_name(LEARNERS[self.recipe.learner])
+        learner = kind.from_recipe(
+            self.simulator, self.data, self.recipe, self.seed, self.device, self.threads
+        )
+        if earlier := self.earlier_policy:
+            if not hasattr(learner, "start_from") or earlier.spec.critic != learner.policy.spec.critic:
+                raise GpilError(f"the policy to start from is another learner's than {kind.__name__}'s")
+            learner.start_from(earlier.to(self.device))
+        return learner
 
     def policy(self, squashed: bool = False) -> Policy:
         spec = PolicySpec(self.demos.layout, self.simulator.actions, self.recipe.policy, squashed=squashed)

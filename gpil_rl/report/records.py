@@ -17,6 +17,7 @@ from gpil_rl.runs.folder import CONFIG, RESULT, SWEEP, listed_cells, read_json
 from gpil_rl.runs.metrics import METRICS, read_metrics
 
 CURVE_POINTS = 40
+APART = ("max_episode_steps", "from_reward", "from_policy", "plugins")
 
 
 class Run(BaseModel):
@@ -60,10 +61,9 @@ class Run(BaseModel):
 
 
 def checked(fields: dict[str, Any], source: Path) -> Run:
-    # Runs in environments with other arguments are not seeds of one row, so those count as settings.
+    # Runs that differ in these, or in their environments' arguments, are not seeds of one row.
     arguments = fields.get("env_kwargs") or {}
-    if fields.get("max_episode_steps"):
-        arguments = {**arguments, "max_episode_steps": fields["max_episode_steps"]}
+    arguments = arguments | {name: fields[name] for name in APART if fields.get(name)}
     try:
         run = Run.model_validate(fields)
     except ValidationError as error:

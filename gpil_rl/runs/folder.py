@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -21,7 +22,7 @@ from gpil_rl.config import Recipe
 from gpil_rl.presets import RECIPE, merged
 from gpil_rl.runs.metrics import METRICS
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 CONFIG, RESULT, CHECKPOINT, LOCK = "config.json", "result.json", "checkpoint.pt", ".lock"
 SWEEP = "sweep.json"  # in the folder above a sweep's runs
 # The settings that each version added, as earlier runs behaved.
@@ -80,6 +81,12 @@ def describe(recipe: Recipe, dataset: DatasetInfo) -> dict[str, Any]:
     }
 
 
+def datasets_seen(config: dict[str, Any]) -> list[dict[str, str]]:
+    """The ids and hashes of all the demos that went into the reward that a config.json describes."""
+    own = [{key: config[key] for key in ("dataset_id", "dataset_hash")}] if "dataset_id" in config else []
+    return config.get("earlier_datasets", []) + own
+
+
 def other_demos(config: dict[str, Any], dataset_id: str) -> bool:
     """Whether a dataset has changed since a run began. Early runs noted no hash of stock Minari datasets."""
     return config.get("dataset_hash") not in (None, content_hash(dataset_id))
@@ -96,10 +103,11 @@ def require_empty(folder: Path) -> None:
         )
 
 
-def new_folder(name: str) -> Path:
-    """Make runs/NAME, or runs/NAME-2 and so on if it is taken."""
+def new_folder(name: str, parent: Path = Path("runs")) -> Path:
+    """Make parent/NAME, or parent/NAME-2 and so on if it is taken."""
+    name = re.sub(r"[^\w.-]+", "-", name)
     for number in itertools.count(1):
-        folder = Path("runs") / (name if number == 1 else f"{name}-{number}")
+        folder = parent / (name if number == 1 else f"{name}-{number}")
         with contextlib.suppress(FileExistsError):
             folder.mkdir(parents=True)
             break

@@ -10,6 +10,7 @@ METRICS, BOARD = "metrics.csv", "tensorboard"
 COLUMNS = (
     *("env_steps", "epoch", "wall_seconds", "success", "return", "length", "reward", "reward_loss"),
     *("value_loss", "surrogate", "entropy", "imitation_loss", "validation_loss"),
+    *("eval_success", "eval_return", "estimated_success"),
 )
 
 

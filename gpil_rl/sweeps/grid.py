@@ -111,7 +111,7 @@ def make_cell(flat: Table) -> Cell:
             if key.startswith(f"{table}.")
         )
     try:
-        config = TrainConfig(**{"threads": 1, **options})
+        config = TrainConfig(**{"threads": 1, "keep_checkpoint": False, **options})
     except ValidationError as error:
         raise GpilError(explain(error)) from error
     return Cell(spelled_out(config))

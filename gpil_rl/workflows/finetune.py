@@ -58,14 +58,13 @@ def finetune_folder(
         raise GpilError("--set cannot change the size of a model that is already trained") from error
 
     data = RolloutDataModule(source, demos, recipe.online, seed)
-    had_success = source.has_success or "success" in config.get("signals", ())
-    earlier = [{key: config[key] for key in ("dataset_id", "dataset_hash")}] if config else []
+    signals = ["states", *config.get("signals", ()), *(["success"] if source.has_success else [])]
     described: dict[str, Any] = {
         **runs.describe(recipe, info),
         "finetuned_from": str(folder),
         "archive": str(source.path),
-        "earlier_datasets": config.get("earlier_datasets", []) + earlier,
-        "signals": ["states", *(["success"] if had_success else [])],
+        "earlier_datasets": runs.datasets_seen(config),
+        "signals": list(dict.fromkeys(signals)),
         "seed": seed,
     }
     bar = tqdm(total=len(source.starts), desc="fine-tuning", unit="round", disable=None, leave=False)

@@ -19,12 +19,17 @@ from gpil_rl.methods.base import Method
 from gpil_rl.runs.checkpoint import all_finite, load_checkpoint, restore, save_checkpoint, snapshot
 from gpil_rl.runs.folder import CHECKPOINT
 from gpil_rl.runs.metrics import MetricsLog
+from gpil_rl.workflows.watch import Watch
 
 HUNG_SECONDS = 5  # that a run which is told to end waits for one step or reset
 
 
 class Stopped(BaseException):
     """Carries a Ctrl-C through Lightning, which would exit the process on a KeyboardInterrupt."""
+
+
+class LevelledOff(BaseException):
+    """Ends a method's training before its steps are spent."""
 
 
 @contextmanager
@@ -92,13 +97,14 @@ def resumable(folder: Path) -> Iterator[None]:
         raise KeyboardInterrupt(f"To go on, repeat the command with --out {out} --resume") from None
 
 
-def resume(method: Method, folder: Path) -> tuple[int, int, float]:
+def resume(method: Method, watch: Watch, folder: Path) -> tuple[int, int, float]:
     """Restore the checkpoint. Returns the bytes logged, the work done and the seconds spent until then."""
     if not (folder / CHECKPOINT).exists():
         return 0, 0, 0.0
     state = load_checkpoint(folder)
     try:
         restore(method, state["method"])
+        watch.take_up(state.get("watch"))
         torch.set_rng_state(state["torch_rng"])
         return state["logged"], state["done"], state["seconds"]
     except (KeyError, AttributeError, TypeError, ValueError, RuntimeError) as error:
@@ -106,14 +112,21 @@ def resume(method: Method, folder: Path) -> tuple[int, int, float]:
 
 
 def supervise(
-    method: Method, simulator: Simulator, folder: Path, total: int, unit: str, every: float, began: float
+    method: Method,
+    simulator: Simulator,
+    folder: Path,
+    total: int,
+    unit: str,
+    every: float,
+    began: float,
+    watch: Watch,
 ) -> float:
     """Run `method` to its end, from the folder's checkpoint if there is one. Call it under `resumable`.
 
     `total` counts the metric `unit`. `began` is this process's start on the `perf_counter` clock; the
     return value is that start moved back by the time that earlier processes spent on the run.
     """
-    logged, done, seconds = resume(method, folder)
+    logged, done, seconds = resume(method, watch, folder)
     began, saved_at, saved_done = began - seconds, time.perf_counter(), done
     shown_unit = unit.removeprefix("env_")[:4]
     bar = tqdm(total=total, initial=done, desc="training", unit=shown_unit, unit_scale=True, disable=None)
@@ -124,11 +137,13 @@ def supervise(
         if not all_finite(state):
             raise GpilError("a network's weights became NaN or infinite; check the data, or lower its lr")
         position = {"logged": log.size, "done": done, "seconds": time.perf_counter() - began}
-        save_checkpoint(folder, {"method": state, "torch_rng": torch.get_rng_state(), **position})
+        state = {"method": state, "watch": watch.state(), "torch_rng": torch.get_rng_state()}
+        save_checkpoint(folder, state | position)
         saved_at, saved_done = time.perf_counter(), done
 
     def report(metrics: dict[str, float]) -> None:
         nonlocal done
+        metrics = metrics | watch.look(int(metrics[unit]))
         now, done = time.perf_counter(), int(metrics[unit])
         log.write({**metrics, "wall_seconds": now - began})
         shown = next(({name: metrics[name]} for name in ("success", "return") if name in metrics), {})
@@ -138,10 +153,14 @@ def supervise(
             save()
         if stop and saved_done == done:
             raise Stopped
+        if watch.level:
+            raise LevelledOff
 
     try:
         with bar, closing(MetricsLog(folder, logged)) as log, deferred_stop(simulator) as stop:
-            method.run(report)
+            with suppress(LevelledOff):
+                if not watch.level:
+                    method.run(report)
             if saved_done != done:  # so that a failure in the evaluation costs no training
                 save()
         if stop:

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from gpil_data import GpilError, build_dataset, dataset_info
@@ -11,18 +12,24 @@ from gpil_data.loading import MEMORY_BYTES
 from gpil_data.store import DatasetInfo, exists
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
-from gpil_rl.algorithms.td3_learner import suits
+from gpil_models.config import REWARDS
+from gpil_models.rewards.saving import reward_class
+from gpil_models.rewards.support import SupportEnsemble
+from gpil_rl.algorithms.td3_learner import Td3Learner, suits
 from gpil_rl.config import Recipe, TrainConfig
 from gpil_rl.envs.checks import probe
 from gpil_rl.envs.fit import ADVICE
 from gpil_rl.envs.make import most_copies
 from gpil_rl.envs.spaces import Actions
 from gpil_rl.envs.trial import try_out
-from gpil_rl.presets import METHODS, Table, parse_kwargs, recipe_of
+from gpil_rl.methods.base import Plugins
+from gpil_rl.presets import METHODS, Table, ablations, merged, parse_change, parse_kwargs, recipe_of
+from gpil_rl.workflows.start import Start, load_start
 
 EPISODES_PER_COPY = 5  # that a budget must have room for, so that the learner sees how episodes end
 PPO_SETTINGS = ("ppo.", "cloning.", "demos.infer_goal", "learner", "reward")
 SHARED_ABLATIONS = {"untrained", "no-online", "no-offline"}
+PLUGINS = {"proximity": ("encoder", "reward", "learner"), "adversarial": ("learner",)}  # by family
 FEWEST_EPISODES = 100  # in a default budget
 
 
@@ -34,17 +41,25 @@ class Plan:
     fitted: Table  # the settings in `recipe` that were chosen to suit the simulator
     dataset: DatasetInfo
     success_signal: bool
+    start: Start
+    plugins: Plugins
     begun: dict[str, Any] | None = None  # the config.json of the folder that the run goes on in
 
     @property
+    def extends(self) -> bool:
+        """Whether it gives the run in its folder more steps."""
+        return self.begun is not None and self.recipe.steps > self.begun["recipe"]["steps"]
+
+    @property
     def signals(self) -> list[str]:
-        """What the learner has."""
+        """What the learner is given in this run."""
         family, given = METHODS[self.config.method]
         return ["states", *given, *(["success"] if self.success_signal and family != "bc" else [])]
 
     def identity(self) -> dict[str, Any]:
         """What tells this run from others. Both config.json and result.json start with it."""
         config, levels = self.config, self.task.levels
+        inherited = sorted(self.start.signals - set(self.signals))
         return {
             "task": self.task.name,
             "method": config.method,
@@ -57,7 +72,10 @@ class Plan:
             "seed": config.seed,
             "dataset_id": self.dataset.id,
             "success_signal": self.success_signal,
-            "signals": self.signals,
+            "from_reward": config.reward and str(config.reward),
+            "from_policy": config.policy and str(config.policy),
+            "plugins": self.plugins.names(),
+            "signals": self.signals + inherited,
         }
 
 
@@ -112,7 +130,29 @@ def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizo
     return {name: value for name, value in chosen.items() if name not in given}
 
 
-def make_plan(config: TrainConfig) -> Plan:
+def bound_settings(config: TrainConfig, start: Start, plugins: Plugins) -> Table:
+    """The settings that earlier models and plug-ins decide, where the request leaves them open."""
+    changes = [*(ablations(config.method)[name] for name in config.ablation), *map(parse_change, config.set)]
+    asked, bound = reduce(merged, changes, Table()), Table()
+    reward = plugins.reward or (type(start.reward) if start.reward else None)
+    if reward:
+        names = {reward_class(name): name for name in REWARDS}
+        bound["reward"] = next(names[kind] for kind in reward.__mro__ if kind in names)
+        if asked.get("reward", bound["reward"]) != bound["reward"]:
+            raise GpilError(
+                f"the reward that is given is of the kind {bound['reward']}, not {asked['reward']}"
+            )
+    if plugins.learner:
+        bound["learner"] = "td3" if issubclass(plugins.learner, Td3Learner) else "ppo"
+    elif start.policy:
+        bound["learner"] = "ppo" if start.policy.spec.critic else "td3"
+    elif plugins.encoder is not None or (reward and not issubclass(reward, SupportEnsemble)):
+        bound["learner"] = "ppo"
+    return {name: value for name, value in bound.items() if name not in asked} | start.settings(asked)
+
+
+def make_plan(config: TrainConfig, plugins: Plugins | None = None) -> Plan:
+    plugins = plugins or Plugins()
     task = resolve_task(config.task, config.noise, parse_kwargs(config.env_kwargs), config.max_episode_steps)
     recipe_of(config, task.name, {})  # which refuses a mistaken setting before any demo is built
     family, given = METHODS[config.method]
@@ -121,7 +161,14 @@ def make_plan(config: TrainConfig) -> Plan:
         raise GpilError(f"{config.method} is rewarded by the true goal test, so it needs the success signal")
     if config.archive and family == "bc":
         raise GpilError("bc takes no steps in the simulator, so it has no rollouts to archive")
+    if (config.eval_every or config.patience) and family == "bc":
+        raise GpilError("bc takes no steps in the simulator, which --eval-every and --patience count")
+    if unused := set(plugins.names()) - set(PLUGINS.get(family, ())):
+        raise GpilError(f"{config.method} has no place for a plug-in {' or '.join(sorted(unused))}")
+    start = load_start(config, plugins)
+    bound = bound_settings(config, start, plugins)
     dataset = dataset_info(dataset_id_of(config, task))
+    start.check(recipe_of(config, task.name, bound), dataset)
     if "actions" in given and dataset.action_space is None:
         raise GpilError(f"{config.method} needs the expert's actions, and {dataset.id} holds none")
     recorded_in = dataset.details.get("task", task.name)
@@ -139,14 +186,22 @@ def make_plan(config: TrainConfig) -> Plan:
             )
         signal = found.has_flag
         if wants_td3(config, task, dataset, found.actions):
-            fitted["learner"] = "td3"
-        fitted |= fit_to_simulator(config, task, recipe_of(config, task.name, fitted), found.horizon)
+            fitted["learner"] = bound.get("learner", "td3")
+            if fitted["learner"] != "td3":
+                print(
+                    f"{task.name} is slow, but the parts that are given need PPO, which takes more steps; "
+                    "`gpil pretrain --set learner=td3` fits a reward for td3",
+                    file=sys.stderr,
+                )
+        fitted |= fit_to_simulator(config, task, recipe_of(config, task.name, fitted | bound), found.horizon)
     signal = needs_signal or bool(signal if config.success_signal is None else config.success_signal)
     return Plan(
         config=config,
         task=task,
-        recipe=recipe_of(config, task.name, fitted),
+        recipe=recipe_of(config, task.name, fitted | bound),
         fitted=fitted,
         dataset=dataset,
         success_signal=signal,
+        start=start,
+        plugins=plugins,
     )

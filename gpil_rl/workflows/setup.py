@@ -1,7 +1,10 @@
 """From a plan to what its method is given: demos that fit the environment, and no undeclared signal."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from importlib import import_module
+from typing import Any
 
 import gymnasium as gym
 import torch
@@ -16,9 +19,11 @@ from gpil_models.goals.rule import GoalRule, described_rule
 from gpil_models.trainer import choose_device
 from gpil_rl.envs.fit import EPISODES, check_fit, compared_columns
 from gpil_rl.envs.make import make_env, most_copies
-from gpil_rl.envs.simulator import Simulator
+from gpil_rl.envs.simulator import Simulator, check_actions
 from gpil_rl.envs.spaces import Actions
-from gpil_rl.methods.base import Setup
+from gpil_rl.methods.base import Method, Setup
+from gpil_rl.presets import METHODS
+from gpil_rl.runtime import available_cores
 from gpil_rl.workflows.plan import Plan
 
 RULE = TypeAdapter[GoalRule | None](GoalRule | None)
@@ -48,13 +53,18 @@ def with_learners_actions(demos: Demos, stored: gym.Space, space: gym.Space) -> 
 
 
 def demo_data(plan: Plan, demos: Demos) -> DemoDataModule:
-    """A resumed run keeps the goal test that its networks were built on, even if another is inferred now."""
+    """A run keeps the goal test that its reward was built on, even if another is inferred now."""
     settings, goal = plan.recipe.demos, None
+    if plan.start.layout:
+        demos, settings = plan.start.reading(demos), replace(settings, entities=False)
     if plan.begun:
         if "goal_rule" in plan.begun:
             goal = RULE.validate_python(plan.begun["goal_rule"])
         elif text := plan.begun.get("inferred_goal"):
             goal = described_rule(text)
+        settings = replace(settings, infer_goal=goal is not None)
+    elif plan.start.reward:
+        goal = plan.start.reward.profile.goal
         settings = replace(settings, infer_goal=goal is not None)
     return DemoDataModule(demos, settings, plan.config.seed, goal)
 
@@ -68,6 +78,8 @@ def make_setup(plan: Plan, demos: Demos, env: VectorEnv, threads: int) -> Setup:
     simulator = Simulator(env, layout, config.seed, reveal_success="success" in signals)
     if "actions" in signals and (stored := plan.dataset.action_space) is not None:
         demos = with_learners_actions(demos, stored, env.single_action_space)
+    if plan.start.policy:
+        check_actions(plan.start.policy.spec.actions, simulator.actions, plan.task.name)
     simulator.check_budget(plan.recipe.steps)
     return Setup(
         recipe=plan.recipe,
@@ -78,4 +90,29 @@ def make_setup(plan: Plan, demos: Demos, env: VectorEnv, threads: int) -> Setup:
         seed=config.seed,
         device=choose_device(config.device, layout),
         threads=threads,
+        plugins=plan.plugins,
+        earlier_reward=plan.start.reward,
+        earlier_policy=plan.start.policy,
     )
+
+
+def physics_threads(plan: Plan, threads: int) -> int:
+    """Light physics that runs beside the learner leaves it a core."""
+    light = plan.task.light_physics and plan.recipe.reduced_physics
+    return max(1, threads - 1) if light and plan.recipe.ppo.overlap else threads
+
+
+@contextmanager
+def built(plan: Plan) -> Iterator[tuple[Method, Setup]]:
+    """The plan's method, ready to run, on environments that stay open for the block."""
+    config, recipe = plan.config, plan.recipe
+    family, threads = METHODS[config.method][0], config.threads or available_cores()
+    count = {"bc": 1, "sqil": recipe.off_policy.envs, "goal_gail": recipe.off_policy.envs}.get(
+        family, recipe.td3.envs if recipe.learner == "td3" else recipe.ppo.envs
+    )
+    options: dict[str, Any] = {"success_signal": plan.success_signal, "reduced": recipe.reduced_physics}
+    demos = fitting_demos(plan)
+    with closing(make_env(plan.task, count, threads=physics_threads(plan, threads), **options)) as env:
+        setup = make_setup(plan, demos, env, threads)
+        torch.manual_seed(config.seed)
+        yield import_module(f"gpil_rl.methods.{family}").build(setup), setup

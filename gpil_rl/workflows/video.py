@@ -88,13 +88,15 @@ def frames(camera: Worker, policy: Act, seed: int | None, stride: int) -> Iterat
             return
 
 
-def record(policy: Act, task: TaskSpec, usual_steps: float, path: Path) -> str | None:
+def record(policy: Act, task: TaskSpec, usual_steps: float, path: Path, seed: int = 0) -> str | None:
     """Write episodes side by side. Returns why there is no video, if there is none."""
     variables = {"MUJOCO_GL": "egl"} if sys.platform == "linux" and "DISPLAY" not in os.environ else {}
     stride = max(ceil(usual_steps / USUAL_FRAMES), ceil((task.horizon or 0) / MOST_FRAMES))
     try:
         with closing(Worker(partial(Camera, task, try_out(task).reseed), variables, quiet=True)) as camera:
-            clips = [list(frames(camera, policy, None if index else 0, stride)) for index in range(EPISODES)]
+            clips = [
+                list(frames(camera, policy, None if index else seed, stride)) for index in range(EPISODES)
+            ]
             duration = max(20, round(1000 * stride / camera.call("fps")))
     except (GpilError, pickle.PicklingError) as error:
         backend = (variables | os.environ).get("MUJOCO_GL", "")

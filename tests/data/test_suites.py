@@ -72,4 +72,4 @@ def test_a_robomimic_file_with_keys_of_its_own_trains_in_robosuite():
     assert main(["data", "import", "lift.hdf5", "--id", "lift-v0"]) == 0
     options = ["--dataset", "lift-v0", "--out", "run", *QUICK, "ppo.envs=1", "eval_episodes=1"]
     assert main(["train", "robosuite/Lift", "--max-episode-steps", "20", *options]) == 0
-    assert main(["eval", "run"]) == 0
+    assert main(["eval", "run", "--no-video"]) == 0

@@ -195,7 +195,7 @@ def test_arguments_and_a_time_limit_reach_training_and_a_later_evaluation(writte
     options = ["--dataset", write_walks(), "--out", "run", "--max-episode-steps", "2", *QUICK]
     task = register(limit=None)
     assert main(["train", task, "--env-kwargs", *written, *options]) == 0
-    assert main(["eval", "run"]) == 0
+    assert main(["eval", "run", "--no-video"]) == 0
     assert capsys.readouterr().out.count("Mean return -2.0 over 20 episodes; the task has no success") == 2
     assert main(["train", task, "--resume", *options]) == 1
     assert "its env_kwargs is {'ends_at': 3, 'flag': None}, not {}" in capsys.readouterr().err

@@ -53,8 +53,8 @@ def test_train_builds_its_dataset_and_writes_a_run_that_eval_repeats(capsys):
     assert {"metrics.csv", "tensorboard", "curve.png", "video.gif"} <= {
         path.name for path in Path("run").iterdir()
     }
-    assert main(["eval", "run"]) == 0
-    assert capsys.readouterr().out.strip() == success
+    assert main(["eval", "run", "--no-video"]) == 0
+    assert capsys.readouterr().out.splitlines()[0] == success
 
 
 def test_pretrain_writes_a_reward_that_prefers_the_goal():

@@ -50,7 +50,6 @@ def test_ctrl_c_and_resume_change_nothing(point, task, method, monkeypatch, caps
     assert 3 == len(read_metrics(Path("parts"))) < len(read_metrics(Path("whole")))
     assert main(args) == 0
     assert outcome("parts") == outcome("whole")
-    assert not Path("parts/checkpoint.pt").exists()
 
 
 def test_a_resumed_run_keeps_its_goal_test(point, demos, monkeypatch):
