@@ -12,7 +12,7 @@ import numpy as np
 from gpil_data.cards import card
 from gpil_data.errors import GpilError
 from gpil_data.files import new_hdf5, reading, scratch, writing
-from gpil_data.remotes import remote_at
+from gpil_data.remotes import Item, remote_at
 from gpil_data.store import (
     HDF5_FILE,
     DatasetInfo,
@@ -37,17 +37,18 @@ def publish_dataset(dataset_id: str, to: str | Path, *, public: bool = False) ->
     """Send a dataset and its card, and return where they lie.
 
     Args:
+        dataset_id: A dataset under Minari's root.
         to: `hf://OWNER`, `gcp://BUCKET`, a folder, or a file ending in `.zip`.
         public: Whether everyone may read it on a remote. A destination that disagrees is refused.
     """
     info, remote = dataset_info(dataset_id), remote_at(to)
-    remote.admit(dataset_id, public)
+    remote.admit(Item(dataset_id), public)
     with scratch(root()) as top:
         folder = top / dataset_id
         export(data_folder(dataset_id), info, folder / "data")
         verify(folder / "data", info)
         (folder / "README.md").write_text(card(info) + "\n", encoding="utf-8")
-        return remote.send(top, dataset_id, public)
+        return remote.send(top, Item(dataset_id), public)
 
 
 def export(data: Path, info: DatasetInfo, target: Path) -> None:
@@ -100,7 +101,7 @@ def pull_dataset(dataset_id: str, source: str | Path, *, new_id: str | None = No
     dataset_path(dataset_id)  # refuses an invalid id
     remote, new_id = remote_at(source), new_id or dataset_id
     with staged(new_id) as folder, scratch(root()) as top:
-        remote.fetch(dataset_id, top)
+        remote.fetch(Item(dataset_id), top)
         data = top / dataset_id / "data"
         if not (data / "metadata.json").is_file():
             raise GpilError(f"there is no dataset {dataset_id} at {source}")

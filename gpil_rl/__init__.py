@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from gpil_rl.report.writing import write_report  # noqa: F401
     from gpil_rl.sweeps.driver import run_sweep  # noqa: F401
     from gpil_rl.workflows.evaluate import evaluate  # noqa: F401
+    from gpil_rl.workflows.export import export_onnx  # noqa: F401
+    from gpil_rl.workflows.publish import publish_model, pull_model  # noqa: F401
     from gpil_rl.workflows.train import train  # noqa: F401
 else:
     __all__, __getattr__ = lazy_exports(
@@ -26,6 +28,8 @@ else:
             "report.writing": ["write_report"],
             "sweeps.driver": ["run_sweep"],
             "workflows.evaluate": ["evaluate"],
+            "workflows.export": ["export_onnx"],
+            "workflows.publish": ["publish_model", "pull_model"],
             "workflows.train": ["train"],
         },
     )

@@ -21,3 +21,12 @@ def point(monkeypatch):
     monkeypatch.setitem(sys.modules, "gpil_data.tasks.toy", toy)
     monkeypatch.setitem(TASKS, "point", ("toy", "Point", 20))
     return "point"
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """The repositories of a mock Hub on loopback, which the real client is pointed at."""
+    from hub import mock_hub
+
+    with mock_hub(tmp_path / "hf") as repositories:
+        yield repositories

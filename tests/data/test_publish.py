@@ -1,14 +1,7 @@
-import base64
-import hashlib
-import importlib
 import json
-import re
 import sys
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import h5py
 import minari
@@ -18,7 +11,6 @@ import pytest
 from gpil_data import dataset_info, import_arrays, read_episodes, split_dataset
 
 ID, TRAIN = "lab/walks-v0", "lab/walks-train-v0"
-TOKEN = "hf_of_the_test"
 FILES = {f"{ID}/README.md", f"{ID}/data/main_data.hdf5", f"{ID}/data/metadata.json"}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")
 
@@ -95,94 +87,6 @@ def test_damaged_sources_leave_no_dataset(run, refused, walks):
 @pytest.mark.parametrize("place", ["", "s3://bucket", "hf://", "hf://owner/repository", "walks.tar.gz"])
 def test_a_destination_must_be_named_in_full(refused, walks, place):
     assert "name hf://OWNER" in refused("publish", ID, "--to", place)
-
-
-class HubHandler(BaseHTTPRequestHandler):
-    """The routes of the Hub that its client uses here. HDF5 files go through LFS, as they do there."""
-
-    def log_message(self, *arguments):
-        pass
-
-    def handle_any(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        status, answer, *more = self.route(unquote(urlsplit(self.path).path), body)
-        data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
-        self.send_response(status)
-        for name, value in {"Content-Length": len(data), **(more[0] if more else {})}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else data)
-
-    do_GET = do_HEAD = do_POST = do_PUT = handle_any
-
-    def route(self, path, body):
-        hub, allowed = self.server, self.headers.get("Authorization") == f"Bearer {TOKEN}"
-        if path.startswith("/lfs/"):
-            hub.blobs[hashlib.sha256(body).hexdigest()] = body
-            return 200, {}
-        if path == "/api/validate-yaml":
-            return 200, {}
-        if self.command == "POST" and not allowed:
-            return 401, {"error": "Invalid credentials"}
-        if path == "/api/repos/create":
-            asked = json.loads(body)
-            name = f"{asked['organization']}/{asked['name']}"
-            private = asked.get("private", False) or asked.get("visibility") == "private"
-            hub.repositories.setdefault(name, {"private": private, "files": {}})
-            return 200, {"url": f"{hub.url}/datasets/{name}"}
-        if path == "/api/datasets":
-            return 200, [{"id": name} for name in hub.repositories]
-        found = re.fullmatch(r"(?:/api)?/datasets/([^/]+/[^/.]+)(?:\.git)?/?([^/]*)/?[^/]*/?(.*)", path)
-        repository = found and hub.repositories.get(found[1])
-        if not repository or (repository["private"] and not allowed):
-            return 404, {}, {"X-Error-Code": "RepoNotFound"}
-        return self.within(repository, *found.groups(), body)
-
-    def within(self, repository, name, verb, file, body):
-        files = repository["files"]
-        head = hashlib.sha1(repr(files).encode()).hexdigest()
-        if verb == "resolve":
-            if file not in files:
-                return 404, {}, {"X-Error-Code": "EntryNotFound"}
-            return 200, files[file], {"ETag": hashlib.sha1(files[file]).hexdigest(), "X-Repo-Commit": head}
-        if verb == "tree":
-            return 200, [
-                {"type": "file", "path": path, "size": len(files[path]), "oid": head} for path in files
-            ]
-        if verb == "preupload":
-            modes = {
-                e["path"]: "lfs" if e["path"].endswith("5") else "regular" for e in json.loads(body)["files"]
-            }
-            return 200, {
-                "files": [{"path": p, "uploadMode": m, "shouldIgnore": False} for p, m in modes.items()]
-            }
-        if verb == "info":
-            upload = {"upload": {"href": f"{self.server.url}/lfs/"}}
-            return 200, {"objects": [entry | {"actions": upload} for entry in json.loads(body)["objects"]]}
-        if verb == "commit":
-            for entry in (
-                line["value"] for line in map(json.loads, body.splitlines()) if line["key"] != "header"
-            ):
-                stored = self.server.blobs.get(entry.get("oid"))
-                files[entry["path"]] = stored or base64.b64decode(entry["content"])
-            return 200, {"commitUrl": f"{self.server.url}/datasets/{name}/commit/{head}", "commitOid": head}
-        siblings = [{"rfilename": path} for path in files]
-        return 200, {"id": name, "sha": head, "private": repository["private"], "siblings": siblings}
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    """The repositories of a mock Hub on loopback, which the real client is pointed at."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), HubHandler) as server:
-        server.repositories, server.blobs, server.url = {}, {}, f"http://127.0.0.1:{server.server_port}"
-        settings = {"HF_ENDPOINT": server.url, "HF_HOME": tmp_path / "hf", "HF_TOKEN": TOKEN, "no_proxy": "*"}
-        settings |= {f"HF_HUB_DISABLE_{name}": 1 for name in ("XET", "TELEMETRY", "PROGRESS_BARS")}
-        for name, value in (settings | {"HF_HUB_OFFLINE": 0, "HF_HUB_CACHE": tmp_path / "hf/hub"}).items():
-            monkeypatch.setenv(name, str(value))
-        assert server.url == importlib.reload(importlib.import_module("huggingface_hub.constants")).ENDPOINT
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server.repositories
-        server.shutdown()
 
 
 def test_the_hub_gets_a_private_repository_with_one_side_of_a_split(run, refused, walks, hub, monkeypatch):
