@@ -1,5 +1,6 @@
 """Encoders turn packed rows `[B, D]` into features: `[B, F]`, or `[K, B, F]` if each member has its own."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -38,7 +39,7 @@ class VectorEncoder(nn.Module):
 
 def as_planes(rows: Tensor, part: Part) -> Tensor:
     """Rows of a grid or image as floats `[B, C, H, W]`, with the channels last in memory, which is faster."""
-    planes = rows.reshape(len(rows), *part.shape, *(1,) * (3 - len(part.shape)))
+    planes = rows.reshape(-1, *part.shape, *(1,) * (3 - len(part.shape)))
     planes = planes if part.channels_first else planes.permute(0, 3, 1, 2)
     return planes.contiguous(memory_format=torch.channels_last).float()
 
@@ -71,7 +72,7 @@ class GridEncoder(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         planes = as_planes(rows.to(torch.int8) - self.background, self.part)
-        with mixed_precision():
+        with mixed_precision() if self.training else nullcontext():
             maps = self.convolutions(planes).unflatten(1, (self.members, -1))
             features = (
                 self.linear(maps.permute(1, 0, 3, 4, 2).flatten(2)).relu().float()
@@ -123,7 +124,7 @@ class UserEncoder(nn.Module):
             branch = tree
             for parent in parents:
                 branch = branch.setdefault(parent, {})
-            branch[key] = rows[:, columns].float().reshape(len(rows), *part.shape)
+            branch[key] = rows[:, columns].float().reshape(-1, *part.shape)
         return self.module(tree[None])
 
 
