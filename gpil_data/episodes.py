@@ -29,10 +29,14 @@ class Episode:
     """T steps: T + 1 observations, and T actions if they are known."""
 
     observations: Observations
+    """A `[T + 1, ...]` array, or nested dicts of them."""
     actions: np.ndarray | None = None
-    success: np.ndarray | None = None  # [T + 1]: whether each observation is at the goal, if that is marked
+    """`[T, ...]`"""
+    success: np.ndarray | None = None
+    """`[T + 1]`: whether each observation is at the goal, if that is marked."""
     origin: Origin | None = None
-    rewards: np.ndarray | None = None  # [T] to store in place of zeros; reading leaves them out
+    rewards: np.ndarray | None = None
+    """`[T]`, to store in place of zeros. Reading leaves them out."""
 
     @property
     def steps(self) -> int:
@@ -71,7 +75,7 @@ class Episode:
         return replace(part, success=np.append(part.success[:-1], self.success[stop:].any()))
 
     def packed(self, layout: Layout) -> Iterator[np.ndarray]:
-        """The observations as rows, in blocks, since packing can make pixels four times larger."""
+        """The observations as `[B, D]` blocks of rows, since packing can make pixels four times larger."""
         size = max(1, 2**22 // sum(part.size for part in layout.parts))
         for start in range(0, self.steps + 1, size):
             yield layout.pack(map_leaves(itemgetter(slice(start, start + size)), self.observations))
@@ -140,9 +144,12 @@ class Demos:
     """A dataset's episodes, one after another, as packed rows."""
 
     layout: Layout
-    rows: Any  # [S, D]: a NumPy array, or a zarr array on disk if the dataset is too large for memory
-    lengths: np.ndarray  # [E] steps per episode; each has one row more than that
-    actions: np.ndarray | None = None  # [S - E, A], or [S - E] indices from 0; one per entry of `starts`
+    rows: Any
+    """`[S, D]`: a NumPy array, or a zarr array on disk if the dataset is too large for memory."""
+    lengths: np.ndarray
+    """`[E]`: the steps of each episode, which has one row more than that."""
+    actions: np.ndarray | None = None
+    """`[S - E, A]`, or `[S - E]` indices from 0: one for each entry of `starts`."""
 
     @cached_property
     def steps_left(self) -> np.ndarray:
@@ -152,7 +159,7 @@ class Demos:
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """The rows at which a transition starts; it ends at the next row."""
+        """`[S - E]`: the rows at which a transition starts; it ends at the next row."""
         return np.flatnonzero(self.steps_left > 0)
 
     def without_actions(self) -> Self:

@@ -19,6 +19,8 @@ from gpil_data.tasks import TASKS, task_class
 
 @dataclass(frozen=True)
 class Split:
+    """The two sides of a split, and the picture of it if one was drawn."""
+
     train: DatasetInfo
     holdout: DatasetInfo
     picture: Path | None

@@ -29,15 +29,20 @@ LIBRARIES = ("gpil", "gymnasium", "gymnasium-robotics", "minari", "mujoco", "num
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetInfo:
+    """What a dataset's metadata says."""
+
     id: str
     episodes: int
     steps: int
     observation_space: gym.Space
-    action_space: gym.Space | None  # None if the dataset holds no actions
-    details: dict[str, Any]  # what this toolkit recorded: task, split, seed, versions, content hash
+    action_space: gym.Space | None
+    """None if the dataset holds no actions."""
+    details: dict[str, Any]
+    """What this toolkit recorded: the task, split, seed, versions and content hash."""
     description: str = ""
     data_format: str = "hdf5"
-    jpeg: bool = False  # whether Minari stored the images lossily
+    jpeg: bool = False
+    """Whether Minari stored the images lossily."""
 
 
 def root() -> Path:
@@ -108,6 +113,7 @@ def info_at(data: Path, name: str) -> DatasetInfo:
 
 
 def dataset_info(dataset_id: str) -> DatasetInfo:
+    """A dataset's counts, spaces and record, from its metadata alone."""
     return info_at(data_folder(dataset_id), dataset_id)
 
 

@@ -26,15 +26,19 @@ def settings(cls: type[T]) -> type[T]:
 
 @settings
 class ProximityConfig:
-    """The defaults are those of `gpil-plus`, except that it saves time with three members."""
+    """The reward model. The defaults are those of `gpil-plus`, except that it uses three members."""
 
     members: PositiveInt = 5
+    """Networks in the ensemble."""
     hidden: tuple[PositiveInt, ...] = (128, 128, 128)
+    """Widths of each member's hidden layers."""
     activation: Activation = "relu"
+    """The nonlinearity after each hidden layer."""
     scaling: Scaling = "floored"
     """How vector inputs are scaled: not at all, by the demos' statistics, by those whatever the units,
     or also whitened."""
     labels: Literal["exponential", "linear", "ranked"] = "exponential"
+    """How a demo state's label falls with its steps to the goal. Ranked labels only order the states."""
     delta: Annotated[float, Field(gt=0, lt=1)] | None = None
     """δ of exponential labels. None takes exp(-1 / mean demo length)."""
     slope: PositiveFloat | None = None
@@ -44,17 +48,23 @@ class ProximityConfig:
     expectile: Annotated[float, Field(gt=0, lt=1)] = 0.7
     """Above 0.5, the fit to the learner's states leans towards their better outcomes."""
     form: Literal["difference", "absolute", "log-odds"] = "difference"
+    """The reward: f(s') - f(s), f(s'), or log f(s') - log(1 - f(s'))."""
     uncertainty: NonNegativeFloat = 0.0
     """λ, the weight of the ensemble's disagreement in the reward."""
     step_cost: NonNegativeFloat = 0.0
+    """What is taken off the reward at each step."""
     lr: PositiveFloat = 2e-3
+    """The reward model's learning rate."""
     mixed_precision: bool = True
     """Fit in bfloat16 on processors that have instructions for it. Scoring keeps full precision."""
 
 
 @settings
 class DemoConfig:
+    """How the demos are read and served."""
+
     batch_size: PositiveInt = 256
+    """Demo states in each step of pretraining."""
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of episodes held out for validation."""
     entities: bool = True
@@ -69,6 +79,8 @@ class DemoConfig:
 
 @settings
 class OnlineConfig:
+    """How the reward model goes on learning from the learner's states."""
+
     labels: Literal["zero", "bootstrap"] = "bootstrap"
     """What the learner's states are labelled with."""
     updates: NonNegativeInt = 16
@@ -91,13 +103,21 @@ class OnlineConfig:
 
 @settings
 class DiscriminatorConfig:
+    """The discriminator of GAIL, GAIfO and GoalGAIL."""
+
     inputs: Literal["state", "transition", "state-action"] = "state"
+    """What it judges: s', (s, s') or (s, a)."""
     members: PositiveInt = 1
+    """How many discriminators are trained, through their mean logit."""
     hidden: tuple[PositiveInt, ...] = (64, 64)
+    """Widths of its hidden layers."""
     form: Literal["log-odds", "survival", "log"] = "log-odds"
     """The reward: log D - log(1 - D), -log(1 - D), or log D."""
     uncertainty: NonNegativeFloat = 0.0
     """The weight of the standard deviation of the members' logits in the reward."""
     spectral_norm: bool = False
+    """Apply spectral normalisation to each linear layer of its perceptron."""
     batch_size: PositiveInt = 128
+    """The learner's samples in each gradient step. As many demo samples go with them."""
     lr: PositiveFloat = 1e-4
+    """Its learning rate."""

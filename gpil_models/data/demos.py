@@ -110,12 +110,12 @@ class DemoDataModule(pl.LightningDataModule):
         return Stream(self._count(rows), lambda: self._batches(rows, np.random.default_rng(self.seed)))
 
     def sample(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Random states of all the demos, drawn with replacement."""
+        """A batch of `[count, ...]` arrays: random states of all the demos, drawn with replacement."""
         index = rng.integers(len(self.demos.steps_left), size=count)
         return self._labelled(index, self.demos.rows.__getitem__)
 
     def calibration_rows(self) -> Tensor:
-        """Evenly spread training states, for a model's input statistics."""
+        """`[B, D]`: evenly spread training states, for a model's input statistics."""
         most = max(32, 2**22 // self.demos.layout.size)
         return torch.from_numpy(self.demos.rows[self.train_rows[:: ceil(len(self.train_rows) / most)]])
 

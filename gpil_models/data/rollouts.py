@@ -11,13 +11,20 @@ import numpy as np
 class Rollout:
     """T steps of N environments. Observations are packed rows. The task's reward is not here."""
 
-    obs: np.ndarray  # [T, N, D]
-    actions: np.ndarray  # [T, N, A] before clipping to the action space, or [T, N] indices
-    next_obs: np.ndarray  # [T, N, D]; at an episode's end its true final observation, never a reset one
-    terminated: np.ndarray  # [T, N]
-    truncated: np.ndarray  # [T, N]
-    valid: np.ndarray  # [T, N]; False where an environment spent the step on resetting
-    success: np.ndarray | None = None  # [T, N], about `next_obs`; only if the run declares the signal
+    obs: np.ndarray
+    """`[T, N, D]`"""
+    actions: np.ndarray
+    """`[T, N, A]` before clipping to the action space, or `[T, N]` indices."""
+    next_obs: np.ndarray
+    """`[T, N, D]`. At an episode's end it is the true final observation, never a reset one."""
+    terminated: np.ndarray
+    """`[T, N]`"""
+    truncated: np.ndarray
+    """`[T, N]`"""
+    valid: np.ndarray
+    """`[T, N]`. It is false where an environment spent the step on resetting."""
+    success: np.ndarray | None = None
+    """`[T, N]`, about `next_obs`. It is there only if the run declares the signal."""
 
     @property
     def done(self) -> np.ndarray:

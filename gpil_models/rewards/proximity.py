@@ -98,7 +98,7 @@ class ProximityEnsemble(RewardModel):
         return self.members(features, autocast=autocast and self.config.mixed_precision)[..., 0]
 
     def label(self, steps: Tensor, then: Tensor | None = None) -> Tensor:
-        """The proximity of a state that lies `steps` before the goal, or before one with proximity `then`."""
+        """`[B]` proximities of states that lie `steps` before the goal, or before proximities `then`."""
         start = self.doorstep if then is None else then
         if self.config.labels == "linear":
             return (start - self.slope * steps).clamp(min=0).masked_fill(steps == 0, 1)
@@ -106,7 +106,7 @@ class ProximityEnsemble(RewardModel):
 
     @torch.no_grad()
     def agent_labels(self, batch: Batch) -> Tensor:
-        """Counted back from the goal where the learner arrived, and otherwise from where it got to."""
+        """`[B]`: counted back from the goal where the learner arrived, and else from where it got to."""
         if "later_obs" not in batch:
             return self.label(batch["agent_steps"])
         later = self(batch["later_obs"], autocast=True).mean(dim=0).clamp(0, self.doorstep)
@@ -123,7 +123,7 @@ class ProximityEnsemble(RewardModel):
         return self.in_blocks(advantage, *stretches.values())
 
     def loss(self, batch: Batch) -> Tensor:
-        """Equation 1 on demo states, and equation 2 when the batch holds the learner's too."""
+        """A scalar: equation 1 on demo states, and equation 2 when the batch holds the learner's too."""
         if self.config.labels == "ranked":
             return self._ranking_loss(batch)
         demo_labels = self.label(batch["steps_left"])
@@ -162,6 +162,7 @@ class ProximityEnsemble(RewardModel):
         return self.estimate(self.profile.layout.pack(obs))[:, 0]
 
     def uncertainty(self, obs: Observations) -> np.ndarray:
+        """`[B]`: the members' standard deviation on a NumPy batch of raw observations."""
         return self.estimate(self.profile.layout.pack(obs))[:, 1]
 
     def reward(self, obs: Observations, next_obs: Observations) -> np.ndarray:

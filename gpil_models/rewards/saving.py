@@ -48,6 +48,7 @@ def reward_class(name: str) -> type[ProximityEnsemble]:
 
 
 def save_reward(model: ProximityEnsemble, folder: str | Path) -> None:
+    """Write `reward.safetensors` into a folder, for `load_reward`."""
     own_encoder = isinstance(model.encoder.parts[0][0], UserEncoder)
     names = {path: name for name, path in REWARDS.items()}
     paths = (f"{kind.__module__}:{kind.__name__}" for kind in type(model).__mro__)

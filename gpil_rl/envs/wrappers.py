@@ -83,6 +83,7 @@ class VectorProximityReward(VectorWrapper):
         return obs, info
 
     def step(self, actions: Any) -> tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """Step all N environments, and return the learned `[N]` rewards in place of theirs."""
         obs, task_rewards, terminated, truncated, info = self.env.step(actions)
         done = np.logical_or(terminated, truncated)
         rewards = self.model.reward(self.before, reached_observations(obs, info, done, self.mode))
