@@ -17,8 +17,9 @@ from tqdm import tqdm
 
 from gpil_data.errors import GpilError
 from gpil_data.layout import Layout
-from gpil_models.rewards.base import RewardModel, RoundDataModule
+from gpil_models.rewards.base import RewardModel
 from gpil_models.rewards.proximity import ProximityEnsemble
+from gpil_models.rewards.rounds import RoundDataModule
 
 
 def choose_device(wish: str, layout: Layout) -> str:
@@ -49,9 +50,6 @@ class RunCallback(pl.Callback):
         # Its own handler would exit in mid-round, with status 0 and nothing saved.
         if self.on_sigterm is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, self.on_sigterm)
-        # It leaves restored step counts on the CPU, but fused Adam needs them beside the weights.
-        for optimizer in trainer.optimizers:
-            optimizer.load_state_dict(optimizer.state_dict())
 
 
 @contextmanager

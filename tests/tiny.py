@@ -23,6 +23,10 @@ SETTINGS = (
     *("off_policy.updates=2", "off_policy.random_steps=60", "off_policy.batch_size=8"),
     "off_policy.buffer=150",
 )
+TD3 = (
+    *("learner=td3", "td3.envs=2", "td3.random_steps=40", "td3.first_inverse_updates=2"),
+    *("td3.inverse_updates=1", "td3.clone_updates=2", "td3.updates_per_step=0.1", "pretrain_updates=2"),
+)
 SWEEP_SETTINGS = "".join(f"set.{change}\n" for change in SETTINGS).replace("[8]", "[[8]]")
 
 

@@ -90,6 +90,8 @@ class RolloutArchive:
         passes: how many times to go through the archive.
     """
 
+    STATE = ("rounds", "replayed")
+
     def __init__(self, path: str | Path, layout: Layout, round_steps: int = 4096, passes: int = 1) -> None:
         self.path = path = Path(path, ARCHIVE) if Path(path, ARCHIVE).exists() else Path(path)
         if round_steps < 1 or passes < 1:

@@ -109,6 +109,12 @@ class DemoDataModule(pl.LightningDataModule):
             return []
         return Stream(self._count(rows), lambda: self._batches(rows, np.random.default_rng(self.seed)))
 
+    def predict_dataloader(self) -> Stream:
+        """Every state, in the order of the episodes."""
+        rows = np.arange(len(self.demos.steps_left))
+        pieces, read = np.array_split(rows, self._count(rows)), self.demos.rows.__getitem__
+        return Stream(len(pieces), lambda: (tensors(self._labelled(index, read)) for index in pieces))
+
     def sample(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """A batch of `[count, ...]` arrays: random states of all the demos, drawn with replacement."""
         index = rng.integers(len(self.demos.steps_left), size=count)

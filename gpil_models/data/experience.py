@@ -17,7 +17,8 @@ class Experience:
     Episodes that are long for the learner's `budget` of steps are stored in pieces, as if each timed out.
     """
 
-    STATE = ("rows", "actions", "to_end", "at_goal", "past_goal", "written", "unfinished")
+    STATE = ("written", "unfinished")
+    RING = ("rows", "actions", "to_end", "at_goal", "past_goal")
 
     def __init__(
         self, capacity: int, blank: np.ndarray, goal: GoalRule | None, budget: float = np.inf
@@ -35,6 +36,16 @@ class Experience:
 
     def __len__(self) -> int:
         return min(self.written, self.capacity)
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """The part of the ring that is filled, since a default Trainer saves it after every round."""
+        return {name: getattr(self, name)[: len(self)] for name in self.RING}
+
+    def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
+        for name, filled in state.items():
+            ring = np.zeros((self.capacity, *filled.shape[1:]), filled.dtype)
+            ring[: len(filled)] = filled
+            setattr(self, name, ring)
 
     def arrivals(self, rollout: Rollout) -> np.ndarray:
         """Which steps reach the goal, by the success flag where rollouts carry it and by the inferred test.

@@ -14,7 +14,8 @@ from gpil_models.data.rollouts import Rollout, RolloutSource
 from gpil_models.nets.encoders import Encoder
 from gpil_models.nets.mlp import MemberMlp
 from gpil_models.nets.optim import adam
-from gpil_models.rewards.base import RewardModel, RoundDataModule
+from gpil_models.rewards.base import RewardModel
+from gpil_models.rewards.rounds import RoundDataModule
 
 
 class SpectralNorm(nn.Module):

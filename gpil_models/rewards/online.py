@@ -11,7 +11,7 @@ from gpil_models.config import OnlineConfig
 from gpil_models.data.demos import Batch, DemoDataModule, Stream, tensors
 from gpil_models.data.experience import Experience
 from gpil_models.data.rollouts import ReplayingSource, Rollout, RolloutSource, Shortcuts
-from gpil_models.rewards.base import RoundDataModule
+from gpil_models.rewards.rounds import RoundDataModule
 
 CANDIDATES = 4  # stretches that are compared for each shortcut that is kept
 

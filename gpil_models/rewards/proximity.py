@@ -145,6 +145,12 @@ class ProximityEnsemble(RewardModel):
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         self.log("val_loss", self.loss(batch), prog_bar=True, batch_size=len(batch["obs"]), sync_dist=True)
 
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        """`[B]` proximities of a batch of `DemoDataModule`, or of raw observations from your own loader."""
+        if isinstance(batch, dict) and "steps_left" in batch:
+            return torch.from_numpy(self.estimate(batch["obs"].numpy())[:, 0])
+        return torch.from_numpy(self.proximity(batch))
+
     def estimate(self, rows: np.ndarray) -> np.ndarray:
         """`[B, 2]`: the proximity of packed rows, and the members' sample standard deviation."""
         outputs = self.in_blocks(lambda block: self(block).T, rows).T
@@ -153,9 +159,13 @@ class ProximityEnsemble(RewardModel):
         # A ranking has no scale of its own, so clipping it would flatten most states.
         return np.column_stack([mean if self.config.labels == "ranked" else mean.clip(0, 1), spread])
 
+    def form(self, before: np.ndarray, after: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
+        """Rewards from the proximity of s and s' and the uncertainty at s', all `[B]` or all `[T, N]`."""
+        return proximity_reward(before, after, uncertainty, self.config)
+
     def score(self, rollout: Rollout) -> np.ndarray:
         before, after = rollout.before_and_after(self.estimate)
-        return proximity_reward(before[..., 0], after[..., 0], after[..., 1], self.config)
+        return self.form(before[..., 0], after[..., 0], after[..., 1])
 
     def proximity(self, obs: Observations) -> np.ndarray:
         """`[B]` proximities of a NumPy batch of raw observations."""
@@ -171,4 +181,4 @@ class ProximityEnsemble(RewardModel):
         if len(rows) != len(next_rows):
             raise GpilError(f"got {len(rows)} observations but {len(next_rows)} next observations")
         before, after = np.split(self.estimate(np.concatenate([rows, next_rows])), 2)
-        return proximity_reward(before[:, 0], after[:, 0], after[:, 1], self.config)
+        return self.form(before[:, 0], after[:, 0], after[:, 1])

@@ -16,6 +16,7 @@ from gpil_models.rewards.proximity import ProximityEnsemble
 
 FORMAT_VERSION = 3
 REWARD_FILE = "reward.safetensors"
+SCORING = ("forward", "estimate", "form", "score", "proximity", "reward")
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], description: Any) -> None:
@@ -47,22 +48,46 @@ def reward_class(name: str) -> type[ProximityEnsemble]:
     return resolve_name(REWARDS[name])
 
 
+def built_in_name(kind: type[ProximityEnsemble]) -> str:
+    """That of the nearest class in `REWARDS` that `kind` derives from."""
+    names = {path: name for name, path in REWARDS.items()}
+    paths = (f"{base.__module__}:{base.__name__}" for base in kind.__mro__)
+    return next(names[path] for path in paths if path in names)
+
+
+def own_methods(kind: type[ProximityEnsemble]) -> list[str]:
+    """Those with which a script's subclass gives other numbers than its weights would in our class."""
+    ours = reward_class(built_in_name(kind))
+    return [name for name in SCORING if getattr(kind, name) is not getattr(ours, name)]
+
+
 def save_reward(model: ProximityEnsemble, folder: str | Path) -> None:
     """Write `reward.safetensors` into a folder, for `load_reward`."""
     own_encoder = isinstance(model.encoder.parts[0][0], UserEncoder)
-    names = {path: name for name, path in REWARDS.items()}
-    paths = (f"{kind.__module__}:{kind.__name__}" for kind in type(model).__mro__)
     description = {
         **model.hparams,
         "own_encoder": own_encoder,
-        "reward": next(names[path] for path in paths if path in names),
+        "own_class": type(model).__name__ if own_methods(type(model)) else None,
+        "reward": built_in_name(type(model)),
     }
     save_tensors(Path(folder) / REWARD_FILE, model.state_dict(), description)
 
 
-def load_reward(folder: str | Path, encoder: nn.Module | None = None) -> ProximityEnsemble:
-    """The ensemble in a folder from `gpil train`, `gpil pretrain` or `save_reward`."""
+def load_reward(
+    folder: str | Path, encoder: nn.Module | None = None, kind: type[ProximityEnsemble] | None = None
+) -> ProximityEnsemble:
+    """The ensemble in a folder from `gpil train`, `gpil pretrain` or `save_reward`.
+
+    Args:
+        encoder: your own encoder, if the reward was fitted with one.
+        kind: your own subclass, if the reward is of one that scores in its own way.
+    """
     tensors, description = load_tensors(Path(folder) / REWARD_FILE)
+    name = description.get("reward", "proximity")
+    if kind is None and (own := description.get("own_class")):
+        raise GpilError(f"the reward in {folder} needs its script's class: load_reward(folder, kind={own})")
+    if kind and built_in_name(kind) != name:
+        raise GpilError(f"the reward in {folder} is of the kind {name}, and {kind.__name__} is not")
     if description["own_encoder"] != (encoder is not None):
         raise GpilError(
             f"the reward in {folder} needs {'its own' if encoder is None else 'no'} `encoder` module"
@@ -72,8 +97,6 @@ def load_reward(folder: str | Path, encoder: nn.Module | None = None) -> Proximi
         brightness = tensors.get(f"encoder.part{index}.standardiser.mean")
         if part["kind"] == "image" and brightness is not None and 8 < brightness.item() <= 255:
             part.setdefault("dtype", "uint8")
-    model = reward_class(description.get("reward", "proximity"))(
-        description["profile"], description["config"], encoder
-    )
+    model = (kind or reward_class(name))(description["profile"], description["config"], encoder)
     model.load_state_dict(tensors)
     return model.eval()

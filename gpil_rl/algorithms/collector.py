@@ -33,7 +33,7 @@ class Collector:
     that it is `thread_safe` does so.
     """
 
-    STATE = ("ahead",)
+    STATE = ("ahead", "log_probs", "summary")
 
     def __init__(
         self, simulator: Simulator, policy: Policy, config: PpoConfig, budget: int, threads: int

@@ -60,7 +60,9 @@ class Learner:
         self.rng = np.random.default_rng([seed, 1])
         spec = PolicySpec(profile.layout, self.simulator.actions, policy or PolicyConfig(), profile.goal)
         self.threads = threads or available_cores()
-        self._take(Policy(spec).to(device), ppo or PpoConfig())
+        usual = PpoConfig()  # whose rounds keep their size, so that fewer environments take longer rollouts
+        length = max(usual.rollout_steps, usual.envs * usual.rollout_steps // self.simulator.count)
+        self._take(Policy(spec).to(device), ppo or PpoConfig(rollout_steps=length))
         explores = self.cloning.explore_steps > 0
         self.inverse_dynamics = (
             InverseDynamicsLearner(self.policy, demos.demos, self.cloning, self.rng) if explores else None
@@ -99,6 +101,10 @@ class Learner:
         if self.simulator.steps == 0 and self.fresh:
             self._warm_up()
         return self.collector.next(self.rng)
+
+    def wait(self) -> None:
+        """Finish the rollout that is under way, so that the learner can be saved in mid-round."""
+        self.collector.wait()
 
     def learn(
         self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None = None

@@ -10,6 +10,7 @@ from torch import nn
 from gpil_data import Demos, GpilError
 from gpil_data.tasks.spec import GoalStructure
 from gpil_models.data.demos import DemoDataModule
+from gpil_models.data.state import has_state
 from gpil_models.rewards.proximity import ProximityEnsemble
 from gpil_rl.algorithms.on_policy import Learner
 from gpil_rl.algorithms.policy import Policy, PolicySpec
@@ -62,6 +63,8 @@ class Setup:
         learner = kind.from_recipe(
             self.simulator, self.data, self.recipe, self.seed, self.device, self.threads
         )
+        if not has_state(learner):
+            raise GpilError(f"{kind.__name__} needs a STATE or a state_dict, so that the run can be saved")
         if earlier := self.earlier_policy:
             if not hasattr(learner, "start_from") or earlier.spec.critic != learner.policy.spec.critic:
                 raise GpilError(f"the policy to start from is another learner's than {kind.__name__}'s")

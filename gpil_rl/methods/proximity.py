@@ -6,7 +6,7 @@ from gpil_data.errors import GpilError
 from gpil_models.data.rollouts import ReplayingSource
 from gpil_models.rewards.online import ReplayDataModule, RolloutDataModule
 from gpil_models.rewards.proximity import ProximityEnsemble
-from gpil_models.rewards.saving import reward_class
+from gpil_models.rewards.saving import own_methods, reward_class
 from gpil_models.rewards.support import SupportEnsemble
 from gpil_models.trainer import fit_online, pretrain
 from gpil_rl.methods.base import Report, Setup
@@ -22,7 +22,7 @@ def reward_model(setup: Setup) -> ProximityEnsemble:
 
 
 class Proximity:
-    """The parts of a run. After `pretrain()`, a Trainer fits `model` to `online` while `learner` learns."""
+    """The parts of a run: a Trainer fits `model` to `online`, while `learner` improves `policy`."""
 
     STATE = ("model", "learner", "online")
     online: RolloutDataModule | ReplayDataModule
@@ -41,6 +41,11 @@ class Proximity:
                 self.model.calibrated.fill_(True)
         else:
             raise GpilError(f"{recipe.learner} needs reward=support and proximity.scaling=whitened")
+        if isinstance(self.online, ReplayDataModule) and {"form", "score"} & {*own_methods(type(self.model))}:
+            raise GpilError(
+                f"{recipe.learner} learns from the proximity itself, and would ignore your reward's form; "
+                "override `forward`, or set learner=ppo"
+            )
 
     def run(self, report: Report) -> None:
         self.pretrain()

@@ -14,9 +14,10 @@ import torch
 from tqdm import tqdm
 
 from gpil_data.errors import GpilError
+from gpil_models.data.state import restore, snapshot
 from gpil_rl.envs.simulator import Simulator
 from gpil_rl.methods.base import Method
-from gpil_rl.runs.checkpoint import all_finite, load_checkpoint, restore, save_checkpoint, snapshot
+from gpil_rl.runs.checkpoint import all_finite, load_checkpoint, save_checkpoint
 from gpil_rl.runs.folder import CHECKPOINT
 from gpil_rl.runs.metrics import MetricsLog
 from gpil_rl.workflows.watch import Watch

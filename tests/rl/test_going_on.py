@@ -11,7 +11,7 @@ import pytest
 import sled
 import toy
 from PIL import Image
-from tiny import SETTINGS, after_rounds, command, ctrl_c, outcome
+from tiny import SETTINGS, TD3, after_rounds, command, ctrl_c, outcome
 
 from gpil_data import build_dataset
 from gpil_models import load_reward, save_reward
@@ -22,10 +22,6 @@ from gpil_rl.runs.metrics import read_metrics
 from gpil_rl.workflows import train as training
 from gpil_rl.workflows.watch import levelled_off
 
-TD3 = (
-    *("learner=td3", "td3.envs=2", "td3.random_steps=40", "td3.first_inverse_updates=2"),
-    *("td3.inverse_updates=1", "td3.clone_updates=2", "td3.updates_per_step=0.1", "pretrain_updates=2"),
-)
 both_learners = pytest.mark.parametrize("learner", [(), TD3], ids=["ppo", "td3"])
 STATES = np.random.default_rng(0).uniform(-1, 1, (20, 4))
 
