@@ -101,7 +101,7 @@ def load_start(config: TrainConfig, plugins: Plugins) -> Start:
             copied = config.resume and config.out and config.out / START / kind
             folders[kind] = copied if copied and (copied / file).exists() else given
 
-    reward = load_reward(folders["reward"], plugins.encoder) if config.reward else None
+    reward = load_reward(folders["reward"], plugins.encoder, plugins.reward) if config.reward else None
     policy = load_policy(folders["policy"]).policy if config.policy else None
     if policy and policy.spec.squashed:
         raise GpilError(f"the policy in {config.policy} is SAC's or DDPG's, which PPO and td3 cannot take up")

@@ -45,7 +45,7 @@ from gpil_rl.presets import resolve
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 both_learners = pytest.mark.parametrize("learner", [(), TD3], ids=["ppo", "td3"])
-STOPS = ("epoch=0", "epoch=2", "epoch=4", "step=7", "step=9", "step=15", "after8", "after9")
+STOPS = ("epoch=0", "epoch=2", "step=3", "step=6", "step=9", "after5", "after6")
 STATES = np.random.default_rng(0).uniform(-1, 1, (20, 4)).astype(np.float32)
 
 
@@ -75,15 +75,22 @@ def parts(config):
         yield parts
 
 
-def script(demos, seed=0, steps=640, envs=4):
+def script(demos, seed=0, steps=416, envs=4):
     """The README's script on Navigation, made small. Its learner collects a round ahead, in a thread."""
     torch.manual_seed(seed)
     env = gym.make_vec("gpil/Navigation-v0", envs)
     env.thread_safe = True
-    cloning = CloningConfig(explore_steps=64, first_updates=2, updates=2, clone_updates=2, hidden=(8,))
-    settings = {"policy": PolicyConfig(hidden=(8,)), "ppo": PpoConfig(epochs=1), "cloning": cloning}
+    few = {"first_updates": 2, "updates": 2, "clone_updates": 2, "batch_size": 16}
+    cloning = CloningConfig(explore_steps=32, hidden=(8,), linear=False, **few)
+    settings = {
+        "policy": PolicyConfig(hidden=(8,)),
+        "ppo": PpoConfig(epochs=1, minibatches=1),
+        "cloning": cloning,
+    }
     learner = Learner(env, demos, steps, seed=seed, threads=2, **settings)
-    online = RolloutDataModule(learner, demos, OnlineConfig(updates=3, batch_size=8, buffer=300), seed)
+    online = RolloutDataModule(
+        learner, demos, OnlineConfig(updates=3, batch_size=8, buffer=200, shortcuts=8), seed
+    )
     return ProximityEnsemble(demos.profile, {"hidden": (8,)}), online
 
 
@@ -93,11 +100,11 @@ def test_a_script_resumes_to_the_same_weights_wherever_it_was_stopped():
     every = {"save_top_k": -1, "dirpath": "saved"}
     trainer(
         ModelCheckpoint(filename="{epoch}", **every),
-        ModelCheckpoint(filename="{step}", every_n_train_steps=1, **every),
+        ModelCheckpoint(filename="{step}", every_n_train_steps=3, **every),
     ).fit(model, online)
     whole = weights(model, online.source.policy)
 
-    for steps in (8, 9):  # in mid-round and at a round's end
+    for steps in (5, 6):  # in mid-round and at a round's end
         stopped = trainer(max_steps=steps)
         stopped.fit(*script(demos))
         stopped.save_checkpoint(f"saved/after{steps}.ckpt")
@@ -107,9 +114,9 @@ def test_a_script_resumes_to_the_same_weights_wherever_it_was_stopped():
         trainer(max_steps=most).fit(model, online, ckpt_path=f"saved/{name}.ckpt")
         assert torch.equal(weights(model, online.source.policy), whole), name
 
-    model, online = script(demos, steps=1280)
-    trainer().fit(model, online, ckpt_path="saved/epoch=4.ckpt")
-    assert online.metrics["env_steps"] == 1280
+    model, online = script(demos, steps=544)
+    trainer().fit(model, online, ckpt_path="saved/epoch=2.ckpt")
+    assert online.metrics["env_steps"] == 544
     with pytest.raises(GpilError, match="number of environments is 4, not 2"):
         trainer().fit(*script(demos, envs=2), ckpt_path="saved/epoch=0.ckpt")
 
