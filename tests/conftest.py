@@ -1,6 +1,18 @@
+import gc
 import sys
 
 import pytest
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every object of torch and Lightning
+
+
+@pytest.fixture(autouse=True)
+def no_curve(request, monkeypatch):
+    """Drawing curve.png takes longer than a tiny run, so only tests with the `curve` mark do it."""
+    if not request.node.get_closest_marker("curve"):
+        monkeypatch.setattr("gpil_rl.workflows.train.draw_curve", lambda *args: None)
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tiny
 import zarr
 from packaging.requirements import Requirement
@@ -67,6 +68,7 @@ def test_pictures_from_a_replay_buffer_are_stored_without_loss():
     np.testing.assert_array_equal(stored, pictures)
 
 
+@pytest.mark.curve
 def test_a_csv_file_becomes_a_policy_and_a_report():
     walks = np.random.default_rng(0).normal(size=(12, 8, 2)).cumsum(axis=1) / 100
     rows = [f"{index},{x},{speed}" for index, walk in enumerate(walks) for x, speed in walk]

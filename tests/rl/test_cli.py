@@ -37,6 +37,7 @@ def test_output_that_nobody_reads_any_more_is_no_error():
     assert (ran.returncode, ran.stderr) == (141, "")
 
 
+@pytest.mark.curve
 def test_train_builds_its_dataset_and_writes_a_run_that_eval_repeats(capsys):
     assert (
         main(["train", "navigation", "--coverage", "0.25", "--steps", "2048", "--out", "run", "--set", *TINY])

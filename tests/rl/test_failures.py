@@ -24,11 +24,6 @@ RUN = Path("run")
 needs_full_device = pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")
 
 
-@pytest.fixture(autouse=True)
-def no_curve(monkeypatch):
-    monkeypatch.setattr(training, "draw_curve", lambda *args: None)
-
-
 @pytest.fixture
 def fails(point, monkeypatch, capsys):
     """Checks a run in which `fault` sets in after two rounds, and that resuming without it loses nothing."""

@@ -55,6 +55,7 @@ def success(task, method, dataset, *changes, ablation=()):
     return train(config)["success_rate"]
 
 
+@pytest.mark.curve
 @pytest.mark.parametrize("method", RECIPES)
 def test_a_method_learns_from_good_demos(point, method):
     assert success(point, method, toy.write_demos("toy/good-v0")) >= 0.8

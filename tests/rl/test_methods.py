@@ -8,7 +8,6 @@ import pytest
 from gpil_data import TASKS, GpilError, build_dataset, make_task
 from gpil_rl import TrainConfig, load_policy, train
 from gpil_rl.presets import METHODS, ablations, resolve
-from gpil_rl.workflows import train as training
 
 TINY = (
     *("policy.hidden=[8]", "eval_episodes=1", "ppo.envs=2", "ppo.rollout_steps=10", "ppo.epochs=1"),
@@ -38,10 +37,9 @@ def run(task, dataset, method, ablation=()):
 
 @pytest.fixture
 def dataset(task, monkeypatch):
-    """Two demos, after which episodes last eight steps and no curve is drawn."""
+    """Two demos, after which episodes last eight steps."""
     name = build_dataset(task, episodes=2).id
     monkeypatch.setitem(TASKS, task, (*TASKS[task][:2], 8))
-    monkeypatch.setattr(training, "draw_curve", lambda *args: None)
     return name
 
 

@@ -58,6 +58,7 @@ def test_a_flag_that_appears_only_on_success_works(option):
 
 
 @pytest.mark.parametrize(("reward", "flag"), [(np.nan, True), (None, True), (-np.inf, False)])
+@pytest.mark.curve
 def test_a_reward_that_is_no_number_leaves_valid_files(reward, flag):
     task = walk_with(lambda env, obs, _, *step: (obs, reward, *step[:2], step[2] if flag else {}))
     assert train(task, write_walks()) == 0

@@ -17,12 +17,10 @@ from gpil_rl.runs import folder as runs
 from gpil_rl.runs.checkpoint import load_checkpoint
 from gpil_rl.runs.metrics import read_metrics
 from gpil_rl.sweeps.local import worker_context
-from gpil_rl.workflows import train as training
 
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(training, "draw_curve", lambda *args: None)
     monkeypatch.setattr(off_policy, "REPORT_EVERY", 60)
 
 
