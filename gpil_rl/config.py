@@ -22,6 +22,8 @@ from gpil_models.config import (
 
 @settings
 class PolicyConfig:
+    """The actor's and the critic's networks."""
+
     hidden: tuple[PositiveInt, ...] = (96, 96, 96)
     """Widths of the actor's hidden layers, and of the critic's."""
     activation: Activation = "relu"
@@ -38,6 +40,8 @@ class PolicyConfig:
 
 @settings
 class PpoConfig:
+    """PPO, the learner for fast simulators."""
+
     envs: PositiveInt = 64
     """Environments that step side by side."""
     rollout_steps: PositiveInt = 32

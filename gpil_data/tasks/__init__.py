@@ -8,7 +8,6 @@ from gymnasium.envs.registration import load_env_creator
 from gpil_data.errors import GpilError
 from gpil_data.tasks.base import SingleTask, Task
 
-# name: (module, class, horizon). The Gymnasium id is gpil/<class>-v0.
 TASKS = {
     "navigation": ("navigation", "Navigation", 100),
     "maze2d": ("maze2d", "Maze2D", 400),
@@ -17,6 +16,7 @@ TASKS = {
     "fetch-push": ("fetch", "FetchPush", 60),
     "hand-rotate": ("hand", "HandRotate", 50),
 }
+"""Each built-in task's module, class and horizon. Its Gymnasium id is `gpil/CLASS-v0`."""
 GYM_IDS = {f"gpil/{title}-v0": name for name, (_, title, _) in TASKS.items()}
 
 

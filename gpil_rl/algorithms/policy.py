@@ -161,6 +161,7 @@ class FinalPolicy:
 
 
 def save_policy(policy: Policy, folder: str | Path) -> None:
+    """Write `policy.safetensors` into a folder, for `load_policy`."""
     save_tensors(Path(folder) / POLICY_FILE, policy.state_dict(), SPEC.dump_python(policy.spec, mode="json"))
 
 
