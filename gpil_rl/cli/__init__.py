@@ -26,8 +26,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             group, prog, about, args = data.COMMANDS, "gpil data", data_commands.__doc__, args[1:]
         else:
             group, prog, about = {**COMMANDS, "data": data_commands}, "gpil", DESCRIPTION
-        with within_memory():
-            tyro.extras.subcommand_cli_from_dict(group, prog=prog, description=about, args=args or ["--help"])
+        if args[:1] == ["train"] and {"-h", "--help"} & {*args}:
+            print(training.TRAIN_HELP)
+        else:
+            args = ["--help" if word == "--help-all" else word for word in args or ["--help"]]
+            with within_memory():
+                tyro.extras.subcommand_cli_from_dict(group, prog=prog, description=about, args=args)
         print(end="", flush=True)  # unlike sys.stdout.flush, it works with no stdout
     except BrokenPipeError:  # the reader, such as `head`, has seen enough; Python flushes again on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

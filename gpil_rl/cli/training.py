@@ -12,6 +12,29 @@ from gpil_data.tasks.resolve import resolve_task
 from gpil_rl.config import MethodName, TrainConfig
 from gpil_rl.presets import RECIPE, ablations, parse_kwargs, resolve
 
+TRAIN_HELP = """\
+usage: gpil train TASK [OPTIONS]
+
+Learn a reward and a policy from demonstrations, and write a run folder.
+TASK is navigation, maze2d, ant-reach, fetch-pick, fetch-push, hand-rotate,
+metaworld/NAME, robosuite/NAME, or a Gymnasium id (module:Id imports yours).
+
+  --dataset ID          Your demos. A built-in task builds its own by default.
+  --method NAME         gpil-plus (default), gpil, or a baseline such as bc.
+  --coverage C          Navigation and Maze2D: the share that the demos cover.
+  --noise K             Other built-in tasks: how widely the resets scatter.
+  --no-success-signal   Hide success from training. --success-signal shows it.
+  --steps N             Environment steps in all. By default the preset's.
+  --seed S              0 by default.
+  --out DIR             The run folder. By default a new one under runs/.
+  --resume              Continue the run in --out. More --steps extend it.
+  --reward DIR          Start from an earlier reward.
+  --policy DIR          Start from an earlier policy.
+  --eval-every N        Evaluate after every N steps.
+  --patience N          Stop when estimated success is level for N evaluations.
+  --set NAME=VALUE ...  Change settings, which `gpil settings` lists.
+  --help-all            Show every option."""
+
 
 def outcome(result: dict[str, Any]) -> str:
     physics = " on unreduced physics" if resolve_task(result["task"]).has_reduced_physics else ""

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,7 @@ def test_help_does_not_load_the_heavy_libraries():
 import contextlib, sys
 from gpil_rl.cli import main
 with contextlib.suppress(SystemExit):
-    main(["train", "--help"])
+    main(["train", "--help-all"])
 print({"torch", "mujoco", "minari", "matplotlib", "zarr"} & set(sys.modules))
 """
     printed = subprocess.run(
@@ -26,6 +27,16 @@ print({"torch", "mujoco", "minari", "matplotlib", "zarr"} & set(sys.modules))
     ).stdout
     assert "success-signal" in printed
     assert printed.endswith("set()\n")
+
+
+def test_the_help_of_train_fits_one_screen_and_names_real_options(capsys):
+    assert main(["train", "maze2d", "--help"]) == 0
+    short = capsys.readouterr().out
+    assert len(short.splitlines()) < 24 and max(map(len, short.splitlines())) < 80
+    with pytest.raises(SystemExit):
+        main(["train", "--help-all"])
+    common, every = ({*re.findall(r"--[a-z-]+", text)} for text in (short, capsys.readouterr().out))
+    assert common - every == {"--help-all"} and "--checkpoint-seconds" in every
 
 
 def test_output_that_nobody_reads_any_more_is_no_error():
