@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from gpil_rl.algorithms.policy import FinalPolicy, load_policy, save_policy  # noqa: F401
     from gpil_rl.config import CloningConfig, PolicyConfig, PpoConfig, TrainConfig  # noqa: F401
     from gpil_rl.envs.wrappers import ProximityReward, VectorProximityReward  # noqa: F401
+    from gpil_rl.labelling.datasets import write_cleaned, write_rewarded  # noqa: F401
+    from gpil_rl.labelling.folder import Labels, label_dataset  # noqa: F401
     from gpil_rl.methods.base import Plugins  # noqa: F401
     from gpil_rl.pretraining import pretrain_folder  # noqa: F401
     from gpil_rl.report.writing import write_report  # noqa: F401
@@ -27,6 +29,8 @@ else:
             "algorithms.on_policy": ["Learner"],
             "algorithms.policy": ["FinalPolicy", "load_policy", "save_policy"],
             "envs.wrappers": ["ProximityReward", "VectorProximityReward"],
+            "labelling.datasets": ["write_cleaned", "write_rewarded"],
+            "labelling.folder": ["Labels", "label_dataset"],
             "methods.base": ["Plugins"],
             "report.writing": ["write_report"],
             "sweeps.driver": ["run_sweep"],

@@ -8,11 +8,11 @@ import tyro
 from pydantic import ValidationError
 
 from gpil_data.errors import GpilError, within_memory
-from gpil_rl.cli import data, reward, sharing, sweeps, training
+from gpil_rl.cli import data, label, reward, sharing, sweeps, training
 from gpil_rl.presets import explain
 
 DESCRIPTION = "Learn a reward, then a policy, from demonstrations that hold no actions."
-COMMANDS = {**training.COMMANDS, **reward.COMMANDS, **sharing.COMMANDS, **sweeps.COMMANDS}
+COMMANDS = {**training.COMMANDS, **reward.COMMANDS, **label.COMMANDS, **sharing.COMMANDS, **sweeps.COMMANDS}
 
 
 def data_commands() -> None:
