@@ -1,6 +1,7 @@
 """How far along its task each frame is, by networks that never trained on the frame's episode."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -77,7 +78,7 @@ def held_out_progress(
             torch.cat([network(rows.flatten(1), MEMBERS * fold + at) for at in range(MEMBERS)], dim=1).numpy()
             for rows, fold in zip(inputs, folds.tolist(), strict=True)
         ]
-    first, last = np.median([outputs[at][[0, -1]].mean(axis=1) for at in np.flatnonzero(good)], axis=0)
+    first, last = np.median([each[[0, -1]].mean(axis=1) for each in compress(outputs, good)], axis=0)
     scaled = ((each - first) / max(last - first, 0.5) for each in outputs)
     return [np.column_stack([each.mean(axis=1).clip(0, 1), each.std(axis=1, ddof=1)]) for each in scaled]
 
@@ -89,7 +90,7 @@ def ceilings(
 
     The networks saw only good episodes, and would follow an arm to the goal though it has lost its object.
     """
-    done, far = (np.concatenate([each[at] for at in np.flatnonzero(good)]) for each in (progress, distances))
+    done, far = (np.concatenate(list(compress(each, good))) for each in (progress, distances))
     stages = np.linspace(1, 0, STAGES + 1)
     near = (far[np.abs(done - stage) <= 0.5 / STAGES] for stage in stages)
     reach = [max(limit, MARGIN * np.quantile(each, 0.95)) if len(each) else limit for each in near]
