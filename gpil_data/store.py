@@ -256,7 +256,7 @@ def write_derived(
     dataset_id: str, episodes: Iterable[Episode], parent: DatasetInfo, how: dict[str, Any]
 ) -> DatasetInfo:
     """Store episodes taken from `parent`. They keep its task, and with that the task's presets."""
-    details = {key: parent.details[key] for key in ("task", "lerobot") if key in parent.details}
+    details = {key: value for key, value in parent.details.items() if key in ("task", "lerobot")}
     actions = parent.action_space if keeps_actions(parent) else None
     details["source"] = {"dataset": parent.id, **how}
     return write_dataset(
