@@ -8,6 +8,7 @@ from gpil_rl import FinalPolicy, Learner, evaluate
 
 demos = DemoDataModule("mine/rooms-v0")
 learner = Learner(gym.make_vec("gpil/Navigation-v0", 64), demos, steps=50_000, success_signal=True)
-pl.Trainer(max_epochs=-1).fit(load_reward("rooms-reward"), RolloutDataModule(learner, demos))
+trainer = pl.Trainer(max_epochs=-1, devices=1, callbacks=[pl.callbacks.ModelCheckpoint(every_n_epochs=10)])
+trainer.fit(load_reward("rooms-reward"), RolloutDataModule(learner, demos))
 scores = evaluate(FinalPolicy(learner.policy), "navigation")
 print(scores)

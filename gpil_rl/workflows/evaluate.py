@@ -47,7 +47,7 @@ def play(
             index, success, total, length = monitor.episodes.popleft()
             if quota[at := int(index)]:
                 quota[at] -= 1
-                row = {"success": int(success), "return": total, "length": int(length)}
+                row: Row = {"success": int(success), "return": total, "length": int(length)}
                 row["steps_to_success"] = int(first_success[at] or length) if success else None
                 yield row | (
                     {"peak_proximity": float(peaks[at]), "arrived": int(arrived[at])} if judge else {}

@@ -19,7 +19,6 @@ from gpil_rl import load_policy
 from gpil_rl.cli import main
 from gpil_rl.report.records import find_runs
 from gpil_rl.runs.metrics import read_metrics
-from gpil_rl.workflows import train as training
 from gpil_rl.workflows.watch import levelled_off
 
 both_learners = pytest.mark.parametrize("learner", [(), TD3], ids=["ppo", "td3"])
@@ -27,8 +26,7 @@ STATES = np.random.default_rng(0).uniform(-1, 1, (20, 4))
 
 
 @pytest.fixture
-def run(point, monkeypatch):
-    monkeypatch.setattr(training, "draw_curve", lambda *args: None)
+def run(point):
     dataset = build_dataset(point, episodes=10).id
     return lambda out, *more, steps=120, demos=dataset: main(command(point, demos, out, *more, steps=steps))
 

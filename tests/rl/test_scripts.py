@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import re
 import sys
 import types
 from dataclasses import replace
@@ -61,8 +62,7 @@ def weights(*modules):
 
 
 @pytest.fixture
-def config(point, monkeypatch):
-    monkeypatch.setattr("gpil_rl.workflows.train.draw_curve", lambda *args: None)
+def config(point):
     options = {"task": point, "dataset": build_dataset(point, episodes=10).id, "threads": 1, "video": False}
     return lambda *changes, **more: TrainConfig(
         set=(*SETTINGS, *changes), **(options | {"steps": 300} | more)
@@ -136,8 +136,20 @@ def test_assembled_parts_end_as_the_command_does_also_when_resumed(config, learn
     assert type(parts.model).load_from_checkpoint("step=3.ckpt").proximity(STATES).shape == (20,)
 
 
-def test_a_scripts_defaults_are_the_commands(point):
-    """test_examples.py compares what the two learn."""
+def test_a_script_by_hand_ends_as_the_command_does_with_the_same_settings(config, point):
+    train(asked := config(out=Path("run")))
+    recipe, demos = resolve(point, "gpil-plus", changes=asked.set), DemoDataModule(asked.dataset)
+    torch.manual_seed(0)
+    model = ProximityEnsemble(demos.profile, recipe.proximity)
+    sections = {"policy": recipe.policy, "ppo": recipe.ppo, "cloning": recipe.cloning}
+    env = toy.Point(2, max_episode_steps=20, autoreset_mode="SameStep")
+    learner = Learner(env, demos, asked.steps, success_signal=True, **sections)
+    trainer(max_epochs=recipe.pretrain_epochs).fit(model, demos)
+    trainer().fit(model, RolloutDataModule(learner, demos, recipe.online))
+    assert torch.equal(weights(model, learner.policy), weights(load_reward("run"), load_policy("run").policy))
+
+
+def test_a_scripts_default_settings_are_the_commands(point):
     demos, recipe = DemoDataModule(toy.write_demos("toy/good-v0")), resolve(point, "gpil-plus")
     learner = Learner(toy.Point(16, max_episode_steps=20), demos, 10_000)
     assert learner.ppo.config == replace(recipe.ppo, rollout_steps=128)  # in rounds of the same size
@@ -252,6 +264,19 @@ def test_a_scripts_own_encoder_reward_form_and_learner_plug_in(config):
     assert train(config(reward=Path("run")), plugins=plugins)["from_reward"] == "run"
     with pytest.raises(GpilError, match="holds another run: its plugins"):
         train(config(out=Path("run"), resume=True, steps=420))
+
+
+def test_the_manuals_scripts_run(config, monkeypatch):
+    """As they are printed, but on the toy task and with small settings."""
+    monkeypatch.setattr("gpil_rl.TrainConfig", lambda **_: config())
+    page = (Path(__file__).parents[2] / "docs/scripts.md").read_text()
+    assembling, resuming, plugging = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(assembling, names := {"config": config(steps=360)})
+    names["trainer"].save_checkpoint("saved/latest.ckpt")
+    exec(resuming, names)
+    assert names["parts"].online.metrics["env_steps"] == 360
+    exec(plugging, names)
+    assert not names["reward"].reward(STATES, STATES).any() and load_policy("models")(STATES).shape == (20, 2)
 
 
 def test_a_plug_in_that_would_be_ignored_is_refused(config):
