@@ -81,7 +81,7 @@ def rows_of(path: Path, encoding: str, separator: str) -> Rows:
         with path.open(encoding=encoding, newline="") as file:
             reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
             for row in reader:
-                cells = [cell.strip() for cell in row]
+                cells = list(map(str.strip, row))
                 if any(cells):
                     yield reader.line_num, cells
     except (UnicodeError, LookupError) as error:
@@ -91,7 +91,7 @@ def rows_of(path: Path, encoding: str, separator: str) -> Rows:
 
 
 def filled(cells: list[str]) -> int:
-    return max(index for index, cell in enumerate(cells, 1) if cell)
+    return len(cells) if cells[-1] else max(index for index, cell in enumerate(cells, 1) if cell)
 
 
 def name_of(cell: str) -> str:
