@@ -109,7 +109,10 @@ def random_observations(layout: Layout, name: str, seed: int, count: int = 7) ->
             # Columns that lie far from zero would lose their digits in float32.
             array = array + np.reshape(origin, part.shape) if any(origin) else array
         inputs["/".join([name, *part.path])] = array
-        trees.append(reduce(lambda inner, key: {key: inner}, reversed((name, *part.path)), array))
+        tree: Any = array
+        for key in reversed((name, *part.path)):
+            tree = {key: tree}
+        trees.append(tree)
     return inputs, reduce(merged, trees)[name]
 
 
