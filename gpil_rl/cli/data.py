@@ -13,7 +13,6 @@ import gpil_data
 from gpil_data.cards import card, write_card
 from gpil_data.import_options import ImportOptions
 from gpil_data.store import DatasetInfo, require_free, root
-from gpil_rl.presets import parse_kwargs
 
 
 def build(
@@ -44,6 +43,8 @@ def build(
         run_on: The fewest and the most steps for which an episode goes on past its goal.
         env_kwargs: Arguments for a suite's environment, such as robots=Sawyer.
     """
+    from gpil_rl.presets import parse_kwargs
+
     info = gpil_data.build_dataset(
         task,
         coverage=coverage,

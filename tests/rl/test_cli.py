@@ -1,14 +1,17 @@
 import json
 import os
+import pkgutil
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 import toy
 
 from gpil_models import load_reward
+from gpil_rl import cli
 from gpil_rl.cli import main
 
 TINY = ["pretrain_updates=0", "cloning.first_updates=5", "cloning.clone_updates=5", "ppo.epochs=1"]
@@ -37,6 +40,18 @@ def test_the_help_of_train_fits_one_screen_and_names_real_options(capsys):
         main(["train", "--help-all"])
     common, every = ({*re.findall(r"--[a-z-]+", text)} for text in (short, capsys.readouterr().out))
     assert common - every == {"--help-all"} and "--checkpoint-seconds" in every
+
+
+def test_the_help_lists_every_command_and_each_has_its_own(capsys):
+    assert main([]) == 0
+    overview, found = capsys.readouterr().out, []
+    for module in pkgutil.iter_modules(cli.__path__):
+        for word in getattr(import_module(f"gpil_rl.cli.{module.name}"), "COMMANDS", ()):
+            found.append(name := f"data {word}" if module.name == "data" else word)
+            with pytest.raises(SystemExit, match="0"):
+                main([*name.split(), "--help-all"])
+            assert f"\n  {name} " in overview and f"gpil {name}" in capsys.readouterr().out
+    assert sorted(found) == sorted(cli.COMMANDS)
 
 
 def test_output_that_nobody_reads_any_more_is_no_error():
@@ -90,6 +105,7 @@ def test_pretrain_writes_a_reward_that_prefers_the_goal():
         ("train maze2d --method bc --ablation linear", "no ablation"),
         ("train maze2d --resume", "needs --out"),
         ("train CartPole-v1", "--dataset"),
+        ("data improt", "no command 'data improt'"),
         ("eval nowhere", "nowhere"),
     ],
 )
