@@ -67,7 +67,10 @@ class AntReach(Task):
         self.physics.restart(ids)
         self.qpos[ids, :15] = STANDING + self.noise * rng.uniform(-1, 1, (count, 15))
         self.qvel[ids, :14] = rng.uniform(-0.005, 0.005, (count, 14))
-        self.qpos[ids, MARKER] = self.goal[ids] = DISTANCE * np.column_stack([np.cos(angle), np.sin(angle)])
+        self.qpos[ids, MARKER] = DISTANCE * np.column_stack([np.cos(angle), np.sin(angle)])
+        if self.noise:  # the marker's whole pose gets it too, and the goal is where the marker starts
+            self.qpos[ids, 15:] += self.noise * rng.uniform(-1, 1, (count, 7))
+        self.goal[ids] = self.qpos[ids, MARKER]
         self.contacts[ids] = 0
 
     def _advance(self, actions: np.ndarray) -> None:

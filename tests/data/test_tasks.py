@@ -95,6 +95,15 @@ def test_fetch_resets_fill_the_papers_boxes(task, noise):
         np.testing.assert_allclose(offsets.max(axis=0), [0.05 * noise, 0.1 + 0.04 * noise], atol=0.004)
 
 
+def test_the_ants_goal_scatters_with_its_noise():
+    def distances(noise):
+        env = make_task("ant-reach", 50, noise=noise)
+        env.reset(seed=0)
+        return np.linalg.norm(env.goal, axis=1)
+
+    assert np.ptp(distances(0.0)) < 1e-6 and 0.05 < np.ptp(distances(0.05)) < 0.15
+
+
 @every_task
 def test_bad_levels_and_actions_are_refused(task):
     with pytest.raises(GpilError, match="varies by"):
