@@ -25,6 +25,7 @@ class Evidence:
     last: np.ndarray  # [E, D]
     before_last: np.ndarray  # [E, D]
     earlier: np.ndarray  # [S, D]: states before the last, of some of the episodes
+    steps: np.ndarray  # [S, D]: the sizes of their changes
     fixed: np.ndarray  # the columns that stay as they are within an episode
     goals: np.ndarray  # those of them that differ between episodes
     moving: np.ndarray  # the columns that change, and not only at a reset as a contact force may
@@ -46,6 +47,7 @@ class Evidence:
             last=rows[ends - 1].astype(np.float64),
             before_last=rows[ends - 2].astype(np.float64),
             earlier=earlier[:: -(-len(earlier) // (2 * MOST_STATES))],
+            steps=np.abs(np.concatenate([np.diff(episode, axis=0) for episode in episodes])),
             fixed=np.flatnonzero(fixed),
             goals=np.flatnonzero(fixed & (spread > 1e-6 * np.abs(episodes[0][0]))),
             moving=np.flatnonzero(~fixed & (later > 1e-3 * spread)),
@@ -161,20 +163,31 @@ def paired_test(demos: Evidence) -> GoalRule | None:
 
 
 def fitted_test(demos: Evidence) -> GoalRule | None:
-    """Every column that ends where a fixed column predicts, or at one value, having started elsewhere."""
+    """Every column that ends where a fixed column predicts, or at one value, having started elsewhere.
+
+    Each gap counts in its column's longest step, since the top speed is much the same along every axis.
+    """
     terms = {term.achieved: term for term in predicted_terms(demos)}
-    for achieved in demos.moving.tolist():
+    for achieved in same_body(demos, list(terms)).tolist():
         terms.setdefault(achieved, Term(achieved, shift=float(demos.last[:, achieved].mean())))
     if not terms:
         return None
     rule = GoalRule(tuple(terms.values()))
     start, end = rms(rule.offset(demos.first)), np.quantile(abs(rule.offset(demos.last)), 0.99, axis=0)
     kept = [
-        replace(term, unit=float(gap))
+        replace(term, unit=float(demos.steps[:, term.achieved].max()))
         for term, gap, left in zip(rule.terms, start, end, strict=True)
         if left < (2 * CONVERGED if term.desired is None else 2) * gap
     ]
     return demos.rule(kept) if kept else None
+
+
+def same_body(demos: Evidence, columns: list[int]) -> np.ndarray:
+    """The moving columns that rest whenever these do: an object's height does, and the hand's does not."""
+    steps = demos.steps[:, columns]
+    resting = (steps <= 0.02 * steps.mean(axis=0)).all(axis=1) & bool(columns)
+    moved = demos.steps[:, demos.moving]
+    return demos.moving[moved[resting].sum(axis=0) <= 0.1 * moved.sum(axis=0)]
 
 
 def predicted_terms(demos: Evidence) -> list[Term]:

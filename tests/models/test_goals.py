@@ -53,6 +53,12 @@ def test_demos_that_overshoot_are_cut_at_their_goal_in_any_units(seed):
     assert (abs(data.demos.lengths - 10) <= 1).mean() > 0.85  # where 50% were before
 
 
+def test_in_other_units_the_goal_is_the_blocks_and_not_the_hands():
+    demos = load_demos(build_dataset("fetch-pick", episodes=100, run_on=(3, 15)).id)
+    units = 10 ** np.random.default_rng(0).uniform(-2, 2, demos.layout.size)
+    assert set(pairs(infer_goal((demos.rows * units).astype(np.float32), demos.lengths))) == {3, 4, 5}
+
+
 def test_demos_that_idle_at_their_goal_give_no_test():
     rows = np.array([[goal - left, goal] for goal in range(20) for left in (3, 2, 0, 0, 0, 0)], np.float32)
     assert infer_goal(rows, np.full(20, 5)) is None
