@@ -55,6 +55,14 @@ class Plain(gym.Wrapper):
         return self.observation(obs), reward, bool(terminated), bool(truncated), flag
 
 
+class PlayOn(gym.Wrapper):
+    """Goes on after a success, whose ending would tell of it. It wraps a `Plain`."""
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, flag = self.env.step(action)
+        return obs, reward, terminated and not any(flag.values()), truncated, flag
+
+
 class Reseeded(gym.Wrapper):
     """Seeds an environment that ignores `reset(seed=...)`, in whatever other way it offers."""
 
