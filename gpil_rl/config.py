@@ -144,6 +144,32 @@ class Td3Config:
     """The weight of cloning the actions that were inferred for the demos."""
     anchor_weight: NonNegativeFloat = 0.03
     """The weight that holds the actor near the actions in its buffer."""
+    repeat_weight: NonNegativeFloat = 0.5
+    """What is added to that weight for an action after which the learner reached a score of 1."""
+
+
+@settings
+class FlowConfig:
+    """The learner for many long demos, as people record them. It plays and infers actions as `td3` does."""
+
+    chunk: PositiveInt = 16
+    """The actions that the policy draws at a time."""
+    executed: PositiveInt = 8
+    """How many of those it takes before it draws again."""
+    candidates: PositiveInt = 8
+    """The chunks that it draws each time, of which the critics pick one."""
+    width: PositiveInt = 256
+    """Of the network that draws them."""
+    clone_updates: NonNegativeInt = 4000
+    """Gradient steps of cloning before the first round."""
+    updates_per_step: NonNegativeFloat = 0.03
+    """Gradient steps of cloning, and of the critics. With 0, the run ends with the cloned policy."""
+    batch_size: PositiveInt = 256
+    """The samples in each update."""
+    lr: PositiveFloat = 2e-3
+    """The learning rate of cloning."""
+    expectile: Share = 0.8
+    """A state is worth this expectile of the values of the chunks that were taken in it."""
 
 
 @settings
@@ -234,14 +260,21 @@ class Recipe:
     ppo: PpoConfig = field(default_factory=PpoConfig)
     cloning: CloningConfig = field(default_factory=CloningConfig)
     td3: Td3Config = field(default_factory=Td3Config)
+    flow: FlowConfig = field(default_factory=FlowConfig)
     bc: BcConfig = field(default_factory=BcConfig)
     off_policy: OffPolicyConfig = field(default_factory=OffPolicyConfig)
+
+    @property
+    def replays(self) -> bool:
+        """Whether its learner keeps a replay buffer, and plays as the `td3` settings say."""
+        return self.learner in ("td3", "flow")
 
 
 # name: module:Class. A learner is a `RolloutSource` with a `policy` and a `from_recipe`, as `Learner` is.
 LEARNERS = {
     "ppo": "gpil_rl.algorithms.on_policy:Learner",
     "td3": "gpil_rl.algorithms.td3_learner:Td3Learner",
+    "flow": "gpil_rl.algorithms.flow_learner:FlowLearner",
 }
 MethodName = Literal["gpil-plus", "gpil", "bc", "bco", "gail", "gaifo", "gaifo-s", "sqil", "goal-gail"]
 

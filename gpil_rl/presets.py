@@ -103,8 +103,8 @@ def resolve(task: str, method: str, ablation: Sequence[str] = (), changes: Seque
         if name not in choices:
             raise GpilError(f"there is no {kind} {name!r}; choose from {', '.join(choices)}")
     family, given = METHODS[method]
-    if recipe.learner == "td3" and family != "proximity":
-        raise GpilError(f"td3 learns from a proximity reward, which {method} does not have")
+    if recipe.replays and family != "proximity":
+        raise GpilError(f"{recipe.learner} learns from a proximity reward, which {method} does not have")
     reads_actions = family in ("adversarial", "goal_gail") and recipe.discriminator.inputs == "state-action"
     if (recipe.expert_action_scale or reads_actions) and "actions" not in given:
         raise GpilError(f"{method} is not given the expert's actions, which these settings would read")

@@ -38,13 +38,19 @@ class EpisodicBuffer(ReplayBuffer):
         if len(slots):
             columns["score"][slots] = np.maximum(score(columns["next_obs"][slots]), columns["success"][slots])
 
-    def ahead(self, slots: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The `[B, steps]` scores that follow, the state reached, and whether it is terminal.
+    def window(self, slots: np.ndarray, steps: int) -> np.ndarray:
+        """`[B, steps]`: each slot and those after it. An episode that ends sooner repeats its last."""
+        return (
+            slots[:, None] + np.minimum(np.arange(steps), self.columns["left"][slots, None])
+        ) % self.capacity
 
-        An episode that ends sooner is taken to stay at its last state.
-        """
-        columns = self.columns
-        window = (slots[:, None] + np.minimum(np.arange(steps), columns["left"][slots, None])) % self.capacity
+    def peaks(self, slots: np.ndarray, steps: int) -> np.ndarray:
+        """`[B]`: the best of the scores that follow within so many steps."""
+        return self.columns["score"][self.window(slots, steps)].max(axis=1)
+
+    def ahead(self, slots: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The `[B, steps]` scores that follow, the state reached, and whether it is terminal."""
+        columns, window = self.columns, self.window(slots, steps)
         return (
             columns["score"][window],
             columns["next_obs"][window[:, -1]],

@@ -16,7 +16,7 @@ from gpil_models.goals.rule import StoredRule
 from gpil_models.nets.encoders import Encoder
 from gpil_models.nets.mlp import MemberMlp, initialise_orthogonally
 from gpil_models.rewards.saving import load_tensors, save_tensors
-from gpil_rl.config import PolicyConfig
+from gpil_rl.config import FlowConfig, PolicyConfig
 from gpil_rl.envs.spaces import Actions
 
 ACTOR, CRITIC = 0, 1
@@ -33,6 +33,7 @@ class PolicySpec:
     goal: StoredRule = None
     squashed: bool = False  # whether outputs pass through tanh, as in SAC and DDPG
     critic: bool = True  # whether a second network runs beside the actor
+    flow: FlowConfig | None = None  # if it is a `ChunkPolicy`
 
 
 SPEC = TypeAdapter(PolicySpec)
@@ -145,7 +146,8 @@ class FinalPolicy:
     """Maps a NumPy batch of raw observations to actions.
 
     Continuous actions are the Gaussian's mean. Discrete ones are sampled from a seeded generator, since
-    the likeliest action alone can walk into the same wall for ever.
+    the likeliest action alone can walk into the same wall for ever. A policy of `learner=flow` plays out
+    chunks of actions, so give it each environment's observations in order, and in the same row.
     """
 
     def __init__(self, policy: Policy) -> None:
@@ -167,7 +169,10 @@ def save_policy(policy: Policy, folder: str | Path) -> None:
 
 def load_policy(folder: str | Path) -> FinalPolicy:
     """The policy of a run folder, exactly as it was evaluated."""
+    from gpil_rl.algorithms.chunk_policy import ChunkPolicy
+
     tensors, description = load_tensors(Path(folder) / POLICY_FILE)
-    policy = Policy(SPEC.validate_python(description))
+    spec = SPEC.validate_python(description)
+    policy = (ChunkPolicy if spec.flow else Policy)(spec)
     policy.load_state_dict(tensors)
     return FinalPolicy(policy.eval())

@@ -59,8 +59,11 @@ class Td3:
             gradient_step(optimizer, nn.functional.smooth_l1_loss(self.actor(x)[0], action))
         self.trailing.network.load_state_dict(self.actor.state_dict())
 
-    def update(self, batch: Steps) -> Tensor:
-        """Returns the critics' loss. The actor learns at every second call."""
+    def update(self, batch: Steps, peaks: Tensor) -> Tensor:
+        """Returns the critics' loss. The actor learns at every second call.
+
+        `peaks` holds, for each of the learner's own samples, the best score in the rest of its episode.
+        """
         with torch.no_grad():
             then = self.trailing.network(batch.later)[0].clamp(-1, 1)
             then = (then + TARGET_NOISE * torch.randn_like(then)).clamp(-1, 1)
@@ -75,12 +78,12 @@ class Td3:
         self.updates += 1
         if self.updates % 2 == 0:
             if self.updates > self.resting:
-                gradient_step(self.actor_optimizer, self.actor_loss(batch))
+                gradient_step(self.actor_optimizer, self.actor_loss(batch, peaks))
             self.trailing.follow()
             self.target.follow()
         return loss.detach()
 
-    def actor_loss(self, batch: Steps) -> Tensor:
+    def actor_loss(self, batch: Steps, peaks: Tensor) -> Tensor:
         config, own = self.config, self.config.batch_size
         outputs = self.actor(batch.features)[0]
         clipped = (
@@ -88,9 +91,10 @@ class Td3:
         )  # so that a saturated output still learns
         value = self.critics(torch.cat([batch.features, clipped], dim=1), member=0).mean()
         trust = min(1, max(0, self.updates / SETTLING - 1))
+        anchors = config.anchor_weight + config.repeat_weight * peaks
         return (
             -trust * value / value.detach().abs().clamp(min=0.05)
             + (outputs.abs() - 1).relu().square().mean()
             + config.clone_weight * nn.functional.smooth_l1_loss(outputs[own:], batch.actions[own:])
-            + config.anchor_weight * nn.functional.mse_loss(outputs[:own], batch.actions[:own])
+            + (anchors[:, None] * (outputs[:own] - batch.actions[:own]).square()).mean()
         )

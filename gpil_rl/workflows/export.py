@@ -63,6 +63,8 @@ def export_onnx(model: FinalPolicy | ProximityEnsemble, out: str | Path) -> list
 
 def policy_case(final: FinalPolicy) -> tuple[nn.Module, Arrays, Arrays]:
     """The graph, inputs for it, and what Python makes of them."""
+    if final.policy.spec.flow:
+        raise GpilError("this policy draws chunks of actions and keeps them between calls, which ONNX cannot")
     policy = copy.deepcopy(final.policy).cpu().eval()
     layout = policy.spec.layout
     inputs, obs = random_observations(layout, "obs", seed=0)

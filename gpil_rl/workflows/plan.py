@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass
 from functools import reduce
+from pkgutil import resolve_name
 from typing import Any
 
 from gpil_data import GpilError, build_dataset, dataset_info
@@ -15,8 +16,8 @@ from gpil_data.tasks.spec import TaskSpec
 from gpil_models.config import REWARDS
 from gpil_models.rewards.saving import reward_class
 from gpil_models.rewards.support import SupportEnsemble
-from gpil_rl.algorithms.td3_learner import Td3Learner, suits
-from gpil_rl.config import Recipe, TrainConfig
+from gpil_rl.algorithms.replaying import suits
+from gpil_rl.config import LEARNERS, Recipe, TrainConfig
 from gpil_rl.envs.checks import probe
 from gpil_rl.envs.fit import ADVICE
 from gpil_rl.envs.make import most_copies
@@ -31,6 +32,7 @@ PPO_SETTINGS = ("ppo.", "cloning.", "demos.infer_goal", "learner", "reward")
 SHARED_ABLATIONS = {"untrained", "no-online", "no-offline"}
 PLUGINS = {"proximity": ("encoder", "reward", "learner"), "adversarial": ("learner",)}  # by family
 FEWEST_EPISODES = 100  # in a default budget
+MANY_STEPS, LONG_DEMO = 10_000, 64  # of all demos, and of the mean one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,13 +103,20 @@ def dataset_id_of(config: TrainConfig, task: TaskSpec) -> str:
     return dataset_id
 
 
-def wants_td3(config: TrainConfig, task: TaskSpec, dataset: DatasetInfo, actions: Actions) -> bool:
-    """Whether the simulator is slow, TD3 can learn the task, and no given setting is meant for PPO."""
+def suited_learner(config: TrainConfig, task: TaskSpec, dataset: DatasetInfo, actions: Actions) -> str:
+    """PPO, unless a learner with a replay buffer can learn the task and no given setting is meant for PPO.
+
+    Many long demos are then worth a generative policy, and a slow simulator is worth TD3's updates.
+    """
     layout = Layout.of(dataset.observation_space)
     small = layout.is_vector and 4 * layout.size * (dataset.steps + dataset.episodes) <= MEMORY_BYTES
     for_ppo = any(change.strip().startswith(PPO_SETTINGS) for change in config.set)
     plain = config.method == "gpil-plus" and not for_ppo and set(config.ablation) <= SHARED_ABLATIONS
-    return plain and small and suits(actions) and try_out(task).slow and not task.batched
+    if not (plain and small and suits(actions)) or task.batched:
+        return "ppo"
+    if dataset.steps >= MANY_STEPS and dataset.steps >= LONG_DEMO * dataset.episodes:
+        return "flow"
+    return "td3" if try_out(task).slow else "ppo"
 
 
 def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizon: int) -> Table:
@@ -143,9 +152,10 @@ def bound_settings(config: TrainConfig, start: Start, plugins: Plugins) -> Table
                 f"the reward that is given is of the kind {bound['reward']}, not {asked['reward']}"
             )
     if plugins.learner:
-        bound["learner"] = "td3" if issubclass(plugins.learner, Td3Learner) else "ppo"
+        kinds = (name for name, path in LEARNERS.items() if issubclass(plugins.learner, resolve_name(path)))
+        bound["learner"] = next(kinds, "ppo")
     elif start.policy:
-        bound["learner"] = "ppo" if start.policy.spec.critic else "td3"
+        bound["learner"] = "flow" if start.policy.spec.flow else "ppo" if start.policy.spec.critic else "td3"
     elif plugins.encoder is not None or (reward and not issubclass(reward, SupportEnsemble)):
         bound["learner"] = "ppo"
     return {name: value for name, value in bound.items() if name not in asked} | start.settings(asked)
@@ -185,12 +195,12 @@ def make_plan(config: TrainConfig, plugins: Plugins | None = None) -> Plan:
                 file=sys.stderr,
             )
         signal = found.has_flag
-        if wants_td3(config, task, dataset, found.actions):
-            fitted["learner"] = bound.get("learner", "td3")
-            if fitted["learner"] != "td3":
+        if (suited := suited_learner(config, task, dataset, found.actions)) != "ppo":
+            fitted["learner"] = bound.get("learner", suited)
+            if fitted["learner"] == "ppo":
                 print(
-                    f"{task.name} is slow, but the parts that are given need PPO, which takes more steps; "
-                    "`gpil pretrain --set learner=td3` fits a reward for td3",
+                    f"{suited} would suit {task.name}, but the parts that are given need PPO, which takes "
+                    f"more steps; `gpil pretrain --set learner={suited}` fits a reward for {suited}",
                     file=sys.stderr,
                 )
         fitted |= fit_to_simulator(config, task, recipe_of(config, task.name, fitted | bound), found.horizon)

@@ -108,7 +108,7 @@ def built(plan: Plan) -> Iterator[tuple[Method, Setup]]:
     config, recipe = plan.config, plan.recipe
     family, threads = METHODS[config.method][0], config.threads or available_cores()
     count = {"bc": 1, "sqil": recipe.off_policy.envs, "goal_gail": recipe.off_policy.envs}.get(
-        family, recipe.td3.envs if recipe.learner == "td3" else recipe.ppo.envs
+        family, recipe.td3.envs if recipe.replays else recipe.ppo.envs
     )
     options: dict[str, Any] = {"success_signal": plan.success_signal, "reduced": recipe.reduced_physics}
     demos = fitting_demos(plan)

@@ -22,7 +22,8 @@ from gpil_rl.runs import folder as runs
 
 START = "start"  # the run's own copies, so that resuming needs no other folder
 FILES = {"reward": REWARD_FILE, "policy": POLICY_FILE}
-SHAPE = ("members", "hidden", "activation", "scaling")  # the settings that trained weights are bound to
+# The settings that trained weights are bound to, where those are not all of a section.
+SHAPE = {"proximity": ("members", "hidden", "activation", "scaling"), "flow": ("chunk", "executed", "width")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,8 @@ class Start:
             yield "proximity", self.reward.config
         if self.policy:
             yield "policy", self.policy.spec.config
+        if self.policy and self.policy.spec.flow:
+            yield "flow", self.policy.spec.flow
 
     def settings(self, asked: Table) -> Table:
         """The models' own settings, named as in --set, but for those that the request changes."""
@@ -61,7 +64,7 @@ class Start:
             kind, folder = next(iter(self.folders.items()))
             check_observations(dataset.observation_space, dataset.id, self.layout, f"the {kind} in {folder}")
         for section, config in self.configs():
-            for name in SHAPE if section == "proximity" else vars(config):
+            for name in SHAPE.get(section, vars(config)):
                 if (was := getattr(config, name)) != getattr(getattr(recipe, section), name):
                     raise GpilError(f"the model to start from has {section}.{name}={was}, and must keep it")
 

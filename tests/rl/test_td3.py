@@ -45,6 +45,7 @@ def test_the_buffer_looks_ahead_within_an_episode_only():
     scores, later, terminal = buffer.ahead(np.array([5, 7, 0]), steps=2)
     np.testing.assert_allclose(scores, [[0.01, 0.02], [1, 1], [0.11, 0.12]], rtol=1e-6)
     assert later[:, 0].tolist() == [2, 3, 12] and terminal.tolist() == [False, True, False]
+    np.testing.assert_allclose(buffer.peaks(np.array([5, 0]), steps=9), [1, 0.12], rtol=1e-6)
 
 
 def test_a_moved_demo_ends_at_the_new_starts_goal():
