@@ -26,7 +26,9 @@ class ImportOptions:
     keep_failures: bool = False
     """Store failed episodes too, for `gpil score`. Training leaves them out."""
     size: tuple[int, int] | None = None
-    """Resize images to this height and width."""
+    """Resize images to this height and width. Videos larger than 640x480 shrink by default."""
+    fps: float | None = None
+    """Videos: keep this many frames per second. By default the folder's usual rate."""
     format: Format | None = None
     """By default recognised from the path."""
     episode: str = ""
@@ -50,3 +52,5 @@ class ImportOptions:
     def __post_init__(self) -> None:
         if min(self.size or (1,)) < 1 or (self.horizon is not None and self.horizon < 1):
             raise GpilError("--size and --horizon must be positive")
+        if self.fps is not None and not 0 < self.fps <= 1000:
+            raise GpilError(f"--fps must be above 0 and at most 1000; got {self.fps}")

@@ -35,6 +35,16 @@ class Part:
     def channels_first(self) -> bool:
         return len(self.shape) == 3 and self.shape[0] < self.shape[2]
 
+    @property
+    def key(self) -> str:
+        return "/".join(self.path)
+
+    @property
+    def is_camera(self) -> bool:
+        """Whether it is a colour or grey picture in bytes."""
+        channels = 1 if len(self.shape) < 3 else self.shape[0 if self.channels_first else 2]
+        return self.kind == "image" and self.dtype == "uint8" and channels in (1, 3)
+
     def __str__(self) -> str:
         shape = f"Discrete({self.size})" if self.kind == "index" else str(self.shape)
         return f"{'/'.join(self.path)}: {shape}" if self.path else shape
@@ -116,6 +126,25 @@ class Entities:
         return np.concatenate([np.stack([x, y], axis=2).reshape(count, -1), view], axis=1, dtype=np.float32)
 
 
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """Reads each camera as `width` features of a pretrained backbone. `gpil_models.vision` computes them."""
+
+    backbone: str
+    revision: str
+    width: int
+    digest: str  # of all that was fitted to the demos
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sight) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def rows(self, part: Part, frames: np.ndarray) -> np.ndarray:
+        raise GpilError("a model on a backbone reads frames only once `load_reward` has opened its folder")
+
+
 @dataclass(frozen=True)
 class Layout:
     """The parts of an observation, in the order in which they fill a row."""
@@ -123,6 +152,7 @@ class Layout:
     parts: tuple[Part, ...]
     entities: Entities | None = None
     origins: tuple[tuple[float, ...], ...] = ()  # for each part, what `pack` subtracts from it, if anything
+    sight: Sight | None = None
 
     @classmethod
     def of(cls, space: gym.Space) -> Self:
@@ -183,6 +213,8 @@ class Layout:
     def columns(self) -> list[tuple[Part, slice]]:
         """What a packed row holds, and where."""
         parts = (Part((), "vector", (self.entities.size,)),) if self.entities else self.parts
+        if sight := self.sight:
+            parts = tuple(Part(x.path, "vector", (sight.width,)) if x.kind == "image" else x for x in parts)
         ends = np.cumsum([part.size for part in parts]).tolist()
         return [(part, slice(end - part.size, end)) for part, end in zip(parts, ends, strict=True)]
 
@@ -196,9 +228,14 @@ class Layout:
 
     def pack(self, obs: Observations) -> np.ndarray:
         """A batch of observations as a new `[B, size]` array: float32, or uint8 if it is all pixels."""
-        origins = self.origins or ((),) * len(self.parts)
-        rows = [part.rows(obs, origin) for part, origin in zip(self.parts, origins, strict=True)]
+        rows = [self.part_rows(part, obs) for part in self.parts]
         return self.refine(rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1))
+
+    def part_rows(self, part: Part, obs: Observations) -> np.ndarray:
+        if self.sight and part.kind == "image":
+            part.check_pixels(frames := part.array(obs))
+            return self.sight.rows(part, frames)
+        return part.rows(obs, self.origins[self.parts.index(part)] if self.origins else ())
 
     def refine(self, rows: np.ndarray) -> np.ndarray:
         """Rows that were packed without `entities`, in this layout."""

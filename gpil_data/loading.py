@@ -31,9 +31,7 @@ def load_demos(dataset_id: str, actions: bool = False, *, memory_bytes: int = ME
     info = dataset_info(dataset_id)
     if actions and not keeps_actions(info):
         raise GpilError(f"dataset {dataset_id} holds no actions")
-    layout = layout_of(info)
-    if any(np.dtype(space.dtype).itemsize == 8 for space in flatten(info.observation_space).values()):
-        layout = layout.with_origins(episode.observations for episode in islice(read_episodes(info.id), 10))
+    layout = demo_layout(info)
     pixels = all(part.kind in ("image", "grid") for part in layout.parts) and all(
         space.dtype == np.uint8 for space in flatten(info.observation_space).values()
     )
@@ -47,22 +45,35 @@ def load_demos(dataset_id: str, actions: bool = False, *, memory_bytes: int = ME
     return Demos(layout=layout, rows=rows, lengths=kept[:, 1].copy(), actions=taken)
 
 
-def demo_rows(info: DatasetInfo, layout: Layout, kept: list[tuple[int, int]]) -> Iterator[np.ndarray]:
-    """Blocks of rows of the episodes to learn from. Each one's index and steps are added to `kept`."""
+def demo_layout(info: DatasetInfo) -> Layout:
+    layout = layout_of(info)
+    if any(np.dtype(space.dtype).itemsize == 8 for space in flatten(info.observation_space).values()):
+        return layout.with_origins(episode.observations for episode in islice(read_episodes(info.id), 10))
+    return layout
+
+
+def demo_episodes(info: DatasetInfo) -> Iterator[tuple[int, Episode]]:
+    """The episodes to learn from, each up to its first success and with its index."""
+    found = False
     for index, episode in enumerate(episodes_at(data_folder(info.id), info, actions=False)):
-        steps = episode.steps_to_goal
-        if steps is None or steps < 1:
-            continue
-        kept.append((index, steps))
-        for block in episode.until(steps).packed(layout):
-            if block.dtype != np.uint8 and not np.isfinite(block).all():
-                raise not_finite(info, index)
-            yield block
-    if not kept:
+        if steps := episode.steps_to_goal:
+            found = True
+            yield index, episode.until(steps)
+    if not found:
         raise GpilError(
             f"no episode of {info.id} reaches a marked success in one step or more; "
             f"`gpil data import {info.id} --id NEW_ID --success none` ignores the marks"
         )
+
+
+def demo_rows(info: DatasetInfo, layout: Layout, kept: list[tuple[int, int]]) -> Iterator[np.ndarray]:
+    """Blocks of rows of the episodes to learn from. Each one's index and steps are added to `kept`."""
+    for index, episode in demo_episodes(info):
+        kept.append((index, episode.steps))
+        for block in episode.packed(layout):
+            if block.dtype != np.uint8 and not np.isfinite(block).all():
+                raise not_finite(info, index)
+            yield block
 
 
 def demo_actions(info: DatasetInfo, kept: dict[int, int]) -> np.ndarray:

@@ -246,6 +246,9 @@ class Recipe:
     """The reward model of `gpil` and `gpil-plus`: a name in `gpil_models.config.REWARDS`."""
     learner: str = "ppo"
     """What learns from a reward model: a name in `LEARNERS`."""
+    backbone: str = "none"
+    """The pretrained network that reads cameras: a name on the Hugging Face hub, a folder, or `none`.
+    Unless this is set, `gpil-plus` takes a ResNet-18 wherever it fits the support reward to cameras."""
     pretrain_epochs: NonNegativeInt = 5
     """Passes of the reward model over the demos before the simulator is used."""
     pretrain_updates: NonNegativeInt = 600

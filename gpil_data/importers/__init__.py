@@ -81,7 +81,7 @@ def import_dataset(
             raise GpilError(f"there is no file, folder or Minari dataset {path}")
         location = dataset_path(str(path))
     format = settings.format or recognise(location)
-    for option, only in ("split", "hdf5"), ("task", "lerobot"):
+    for option, only in ("split", "hdf5"), ("task", "lerobot"), ("fps", "videos"):
         if getattr(settings, option) and format != only:
             raise GpilError(f"--{option} is for the format {only}, and {path} is {format}")
     reader = import_module(f"{__name__}.{FORMATS[format][0]}")

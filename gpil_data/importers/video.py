@@ -1,5 +1,6 @@
 """Videos: a folder with one file per episode, and the frames of an episode within a longer file."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -16,21 +17,45 @@ from gpil_data.importers.images import Size, resized, stacked
 from gpil_data.importers.source import Column, Columns, Source, files_in
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+LARGEST, SHRUNK_SIDE = 640 * 480, 144  # a video with more pixels gets this shorter side
 
 
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
     times = {file: frame_times(file) for file in files_in(path, SUFFIXES)}
     intervals = sorted(np.median(np.diff(each)) for each in times.values() if len(each) > 1)
     step = float(intervals[len(intervals) // 2]) if intervals else 0.0
+    step = 1 / options.fps if options.fps else step
+    shapes = {file: frame_shape(file) for file in times}
+    size = options.size or common_size(shapes)
     repeats = {file: repeats_at(step, each) for file, each in times.items()}
     uneven = sum(counts is not None for counts in repeats.values())
 
     def episodes() -> Iterator[Columns]:
         for file, counts in repeats.items():
-            yield {"video": Column(partial(whole_video, file, counts, options.size), len(times[file]))}
+            yield {"video": Column(partial(whole_video, file, counts, size), len(times[file]))}
 
     notes = [f"Resampled {uneven} with other frame rates to {1 / step:.4g} per second."] if uneven else []
+    if others := sum(shape != size for shape in shapes.values()):
+        notes.append(f"Resized {others} to {size[0]} high and {size[1]} wide.")
     return Source(format="videos", episodes=episodes, observations={"": ["video"]}, notes=notes)
+
+
+def frame_shape(path: Path) -> tuple[int, ...]:
+    with reading(path), opened(path) as container:
+        return picture(next(container.decode(video=0))).shape[:2]
+
+
+def common_size(shapes: dict[Path, tuple[int, ...]]) -> tuple[int, int]:
+    """The folder's usual size, shrunk if it is large. No video is stretched to it."""
+    height, width = Counter(shapes.values()).most_common(1)[0][0]
+    for file, (high, wide) in shapes.items():
+        if abs(np.log(high * width / (wide * height))) > 0.05:
+            raise GpilError(
+                f"{file} is {high} high and {wide} wide, and the others are {height} by {width}; leave it "
+                "out, or stretch all to one shape with --size HEIGHT WIDTH"
+            )
+    scale = SHRUNK_SIDE / min(height, width) if height * width > LARGEST else 1
+    return round(scale * height), round(scale * width)
 
 
 def opened(path: Path) -> Any:
@@ -72,30 +97,33 @@ def repeats_at(step: float, times: np.ndarray) -> np.ndarray | None:
     drift = np.abs(slots - np.linspace(0, slots[-1], len(slots))).max()
     if drift < 1 and intervals.max() < 1.75 and abs(intervals.mean() - 1) < 0.1:
         return None
-    return np.append(np.diff(np.ceil(slots - 0.25)), 1).astype(int)
+    slack = min(1, np.median(intervals)) / 4  # by which a frame may come late and still be shown
+    return np.append(np.diff(np.ceil(slots - slack)), 1).astype(int)
 
 
-def picture(frame: Any, depth: bool = False) -> np.ndarray:
+def picture(frame: Any, depth: bool = False, size: Size = None) -> np.ndarray:
     """A frame as a player shows it. Phones store theirs sideways or mirrored, and say so in a matrix."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    entries = [1, 0, 0, 0, 1] if matrix is None else np.frombuffer(matrix, np.int32)[:5].tolist()
+    across, turned_down, _, turned_across, down = entries
+    sideways = abs(turned_down) > abs(across)
     first, *others = frame.format.components
     if first.bits > 8 and (depth or not others):
         plane = frame.planes[0]
         rows = np.frombuffer(plane, ">u2" if frame.format.is_big_endian else "<u2").reshape(plane.height, -1)
         image = rows[:, : plane.width, None].astype(np.uint16)
     else:
-        image = frame.to_ndarray(format="rgb24")
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
-        return image
-    across, turned_down, _, turned_across, down = np.frombuffer(matrix, np.int32)[:5].tolist()
-    if abs(turned_down) > abs(across):
+        height, width = (size[::-1] if sideways else size) if size else (None, None)
+        image = frame.to_ndarray(format="rgb24", height=height, width=width)
+    if sideways:
         image, across, down = image.swapaxes(0, 1), turned_across, turned_down
-    return image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    return resized(image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1], size)
 
 
 def whole_video(path: Path, repeats: np.ndarray | None, size: Size) -> np.ndarray:
     with reading(path), opened(path) as container:
         shown = zip(container.decode(video=0), repeat(1) if repeats is None else repeats, strict=False)
-        frames = (repeat(resized(picture(frame), size), count) for frame, count in shown if count)
+        frames = (repeat(picture(frame, size=size), count) for frame, count in shown if count)
         return stacked(chain.from_iterable(frames), None)
 
 

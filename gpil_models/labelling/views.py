@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gpil_data.checks import moving_steps
 from gpil_data.episodes import Episode
 from gpil_data.layout import Layout, Part
-from gpil_models.vision.backbone import Backbone, is_camera
+from gpil_models.vision.backbone import Backbone
 from gpil_models.vision.cache import cached_patches
 
 STATES = "the states"
@@ -56,7 +56,7 @@ def moving_span(episode: Episode, layout: Layout) -> tuple[int, int]:
 
 def camera_rows(frames: np.ndarray, part: Part, backbone: Backbone | None) -> np.ndarray:
     frames = frames[evenly(0, len(frames) - 1, min(len(frames), MOST_FRAMES))]
-    if backbone is None or not is_camera(part):
+    if backbone is None or not part.is_camera:
         return shrunk(frames, part, PIXEL_GRID).flatten(1).numpy()
     patches = torch.from_numpy(cached_patches(backbone, frames)[:]).permute(0, 3, 1, 2)
     return nn.functional.adaptive_avg_pool2d(patches.float(), PATCH_GRID).flatten(1).half().numpy()

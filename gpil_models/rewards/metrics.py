@@ -8,6 +8,7 @@ import numpy as np
 from gpil_data.episodes import Episode
 from gpil_data.errors import GpilError
 from gpil_models.rewards.proximity import ProximityEnsemble
+from gpil_models.vision.footage import episode_rows
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Trace:
 def trace(model: ProximityEnsemble, episode: Episode, failed: bool = False) -> Trace:
     """An episode with no success marks counts as a demo that ends at the goal, unless `failed` is set."""
     steps = None if failed else episode.steps_to_goal
-    blocks = (episode if steps is None else episode.until(steps)).packed(model.profile.layout)
+    blocks = episode_rows(episode if steps is None else episode.until(steps), model.profile.layout)
     estimates = np.concatenate([model.estimate(rows) for rows in blocks])
     return Trace(estimates[:, 0], estimates[:, 1], succeeded=steps is not None)
 
@@ -56,7 +57,8 @@ def summarise(traces: Sequence[Trace]) -> dict[str, float | None]:
             "the reward is NaN on some of these states; `gpil data check` finds NaNs in a dataset"
         )
     good, bad = [each for each in traces if each.succeeded], [each for each in traces if not each.succeeded]
-    good_end, bad_end = (mean([each.proximity[-1] for each in side]) for side in (good, bad))
+    ends = [[each.proximity[-1] for each in side] for side in (good, bad)]
+    good_end, bad_end = map(mean, ends)
     orders = [value_order_correlation(each.proximity) for each in good if len(each.proximity) > 1]
     return {
         "successes": len(good),
@@ -66,6 +68,7 @@ def summarise(traces: Sequence[Trace]) -> dict[str, float | None]:
         "final_proximity_of_successes": good_end,
         "final_proximity_of_failures": bad_end,
         "gap": None if good_end is None or bad_end is None else good_end - bad_end,
+        "auroc": auroc(*map(np.array, ends)),
         "uncertainty_of_successes": mean([each.uncertainty.mean() for each in good]),
         "uncertainty_of_failures": mean([each.uncertainty.mean() for each in bad]),
     }

@@ -1,6 +1,7 @@
 """Models on disk: one safetensors file each, with a JSON description inside. Loading runs no code."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -12,9 +13,10 @@ from gpil_data.errors import GpilError
 from gpil_data.files import replacing
 from gpil_models.config import REWARDS
 from gpil_models.nets.encoders import UserEncoder
-from gpil_models.rewards.proximity import ProximityEnsemble
+from gpil_models.rewards.proximity import PROFILE, ProximityEnsemble
+from gpil_models.vision.sight import sight_tensors, with_vision
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 REWARD_FILE = "reward.safetensors"
 SCORING = ("forward", "estimate", "form", "score", "proximity", "reward")
 
@@ -70,7 +72,9 @@ def save_reward(model: ProximityEnsemble, folder: str | Path) -> None:
         "own_class": type(model).__name__ if own_methods(type(model)) else None,
         "reward": built_in_name(type(model)),
     }
-    save_tensors(Path(folder) / REWARD_FILE, model.state_dict(), description)
+    save_tensors(
+        Path(folder) / REWARD_FILE, model.state_dict() | sight_tensors(model.profile.layout), description
+    )
 
 
 def load_reward(
@@ -97,6 +101,8 @@ def load_reward(
         brightness = tensors.get(f"encoder.part{index}.standardiser.mean")
         if part["kind"] == "image" and brightness is not None and 8 < brightness.item() <= 255:
             part.setdefault("dtype", "uint8")
-    model = (kind or reward_class(name))(description["profile"], description["config"], encoder)
+    profile = PROFILE.validate_python(description["profile"])
+    profile = replace(profile, layout=with_vision(profile.layout, tensors))
+    model = (kind or reward_class(name))(profile, description["config"], encoder)
     model.load_state_dict(tensors)
     return model.eval()

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from gpil_data.errors import GpilError
 from gpil_data.files import reading, require
-from gpil_data.layout import Part
 from gpil_models.config import DEFAULT_BACKBONE
 from gpil_models.nets.precision import mixed_precision
 
@@ -25,12 +24,6 @@ PATCHES = 256  # per frame, whatever its size and shape
 STAGES, STRIDE = 2, 8  # of a ResNet. Later stages are too coarse for small objects.
 BLOCK = 16  # frames per pass
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, which both families expect
-
-
-def is_camera(part: Part) -> bool:
-    """Whether this part of an observation is a colour or grey picture in bytes."""
-    channels = 1 if len(part.shape) < 3 else part.shape[0 if part.channels_first else 2]
-    return part.kind == "image" and part.dtype == "uint8" and channels in (1, 3)
 
 
 def as_pictures(frames: np.ndarray) -> Tensor:
@@ -51,6 +44,8 @@ class Backbone:
     @classmethod
     def named(cls, name: str = DEFAULT_BACKBONE, revision: str | None = None, device: str = "auto") -> Self:
         """A model on the Hugging Face hub, or in a local folder. With `revision`, exactly that one."""
+        if device == "cuda" and not torch.cuda.is_available():
+            raise GpilError("--device cuda was asked for, but torch finds no CUDA device")
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         local = Path(name).expanduser()
@@ -71,7 +66,7 @@ class Backbone:
         require("transformers", "a pretrained backbone")
         with reading(f"the backbone {self.name}"), torch.random.fork_rng(devices=[]):
             settings = json.loads((self.folder / FILES[0]).read_bytes())
-            network = build(self.name, settings, self.folder)
+            network: Any = build(self.name, settings, self.folder)
         return network.eval().requires_grad_(False).to(self.device, memory_format=torch.channels_last)
 
     @torch.no_grad()
@@ -80,11 +75,13 @@ class Backbone:
         return torch.cat([self._block(frames[at : at + BLOCK]) for at in range(0, len(frames), BLOCK)])
 
     def _block(self, frames: np.ndarray) -> Tensor:
-        pictures = as_pictures(frames).to(self.device).float()
+        pictures = as_pictures(frames).to(self.device)
         stride, (height, width) = getattr(self.network.config, "patch_size", STRIDE), pictures.shape[2:]
         size = [stride * max(1, round(side * (PATCHES / height / width) ** 0.5)) for side in (height, width)]
         if size != [height, width]:
-            pictures = nn.functional.interpolate(pictures, size, mode="bilinear", antialias=True)
+            source = pictures if pictures.is_cpu else pictures.float()  # a CPU resizes bytes far faster
+            pictures = nn.functional.interpolate(source, size, mode="bilinear", antialias=True)
+        pictures = pictures.float()
         mean, std = (255 * pictures.new_tensor(values)[:, None, None] for values in (MEAN, STD))
         with mixed_precision():
             maps = self.network(((pictures - mean) / std).contiguous(memory_format=torch.channels_last))

@@ -15,7 +15,7 @@ from gpil_data.cache import open_rows, write_rows
 from gpil_data.files import scratch
 from gpil_data.layout import Layout
 from gpil_data.store import root
-from gpil_models.vision.backbone import Backbone, is_camera
+from gpil_models.vision.backbone import Backbone
 
 VERSION = 1  # raise it when the backbone's features change
 BLOCK = 128  # frames whose features are in memory at a time
@@ -48,10 +48,7 @@ def cached_patches(backbone: Backbone, frames: np.ndarray) -> Any:
 def dataset_patches(dataset_id: str, backbone: Backbone) -> Iterator[dict[str, Any]]:
     """For each whole episode, the `cached_patches` of every camera by its key, with a progress bar."""
     info = dataset_info(dataset_id)
-    cameras = [part for part in Layout.of(info.observation_space).parts if is_camera(part)]
+    cameras = [part for part in Layout.of(info.observation_space).parts if part.is_camera]
     episodes = tqdm(read_episodes(dataset_id), "features", info.episodes, leave=False, disable=None)
     for episode in episodes:
-        yield {
-            "/".join(part.path): cached_patches(backbone, part.array(episode.observations))
-            for part in cameras
-        }
+        yield {part.key: cached_patches(backbone, part.array(episode.observations)) for part in cameras}

@@ -9,6 +9,8 @@ def pretrain(
     id: str,
     /,
     out: Path,
+    backbone: str | None = None,
+    failures: str | None = None,
     method: Literal["gpil-plus", "gpil"] = "gpil-plus",
     seed: int = 0,
     set: tuple[str, ...] = (),
@@ -20,16 +22,27 @@ def pretrain(
     Args:
         id: A Minari id.
         out: The folder for the model.
+        backbone: The pretrained network that reads cameras: a ResNet or DINOv2 on the Hugging Face hub or in
+            a folder, or `none` to train a small one from scratch. By default timm/resnet18.a1_in1k.
+        failures: The id of a dataset of failed episodes, whose ends the reward learns to score low.
         method: Whose settings to use.
         seed: Seeds the networks and the batches.
         set: Changes to single settings, such as pretrain_epochs=20. `gpil recipe` lists them.
         processes: With more than one, train under Lightning's DDP.
-        device: auto takes CUDA, where there is one, for convolutional encoders.
+        device: auto takes CUDA, where there is one, for backbones and convolutional encoders.
     """
     from gpil_rl.pretraining import pretrain_folder
 
     metrics = pretrain_folder(
-        id, out, method=method, seed=seed, changes=set, processes=processes, device=device
+        id,
+        out,
+        backbone=backbone,
+        failures=failures,
+        method=method,
+        seed=seed,
+        changes=set,
+        processes=processes,
+        device=device,
     )
     print(", ".join(f"{name} {value:.3g}" for name, value in metrics.items()))
     print(f"Wrote {out}")
@@ -42,7 +55,7 @@ def score(folder: Path, id: str, /, failures: str | None = None, out: Path | Non
         folder: A folder from `gpil train`, `gpil pretrain` or `gpil finetune`.
         id: A Minari id. Episodes that the reward was fitted on are left out.
         failures: The id of a second dataset, all of whose episodes count as failed.
-        out: The folder for score.json and the plots. By default one under FOLDER/scores/.
+        out: The folder for score.json, the plots and the video. By default one under FOLDER/scores/.
     """
     from gpil_rl.workflows.score import score_folder
 
@@ -52,7 +65,7 @@ def score(folder: Path, id: str, /, failures: str | None = None, out: Path | Non
     }
     origin = {
         True: "held out",
-        False: "NOT held out: the reward was fitted on these demos",
+        False: "NOT held out: the reward was fitted on these episodes",
         None: "perhaps not held out: the reward's own demos are not here to compare with",
     }[scores["held_out"]]
     left_out = f"; left out {scores['left_out']} that the reward was fitted on" if scores["left_out"] else ""
@@ -65,6 +78,7 @@ def score(folder: Path, id: str, /, failures: str | None = None, out: Path | Non
         f"Gap in final proximity   {shown['gap']} (successful {shown['final_proximity_of_successes']}, "
         f"failed {shown['final_proximity_of_failures']})"
     )
+    print(f"AUROC of final proximity {shown['auroc']}")
     print(
         f"Uncertainty              successful {shown['uncertainty_of_successes']}, "
         f"failed {shown['uncertainty_of_failures']}"

@@ -18,7 +18,7 @@ from gpil_models.labelling.views import moving_span, record
 from gpil_models.rewards.metrics import trace
 from gpil_models.rewards.proximity import ProximityEnsemble, proximity_reward
 from gpil_models.rewards.saving import load_reward
-from gpil_models.vision.backbone import Backbone, is_camera
+from gpil_models.vision.backbone import Backbone
 from gpil_rl.envs.spaces import check_observations
 
 
@@ -90,7 +90,7 @@ def label_by_itself(info: DatasetInfo, by_task: bool, backbone_name: str, seed: 
             + ", or take the tasks as one with --no-by-task"
             * several
         )
-    cameras = backbone_name != "none" and any(map(is_camera, pile.layout.parts))
+    cameras = backbone_name != "none" and any(part.is_camera for part in pile.layout.parts)
     backbone = Backbone.named(backbone_name) if cameras else None
     recordings = {index: record(episode, pile.layout, backbone) for index, episode in pile.read()}
     for group in pile.groups():

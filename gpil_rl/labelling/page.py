@@ -16,7 +16,7 @@ from gpil_data.loading import read_episodes
 from gpil_data.store import DatasetInfo
 from gpil_data.stored import layout_of
 from gpil_models.labelling.views import evenly
-from gpil_models.vision.backbone import as_pictures, is_camera
+from gpil_models.vision.backbone import as_pictures
 from gpil_rl.labelling.judging import Labelled
 from gpil_rl.labelling.tables import episode_row
 from gpil_rl.report.page import inlined
@@ -63,7 +63,7 @@ def drawing(episode: Labelled) -> dict[str, Any]:
 
 
 def render(info: DatasetInfo, episodes: Sequence[Labelled], summary: Sequence[str]) -> str:
-    cameras = [part for part in layout_of(info).parts if is_camera(part)][:MOST_CAMERAS]
+    cameras = [part for part in layout_of(info).parts if part.is_camera][:MOST_CAMERAS]
     pictures = films(info, cameras) if cameras else [{}] * len(episodes)
     rows = [episode_row(each) | drawing(each) | its for each, its in zip(episodes, pictures, strict=True)]
     template, style, script = (

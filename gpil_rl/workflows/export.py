@@ -40,6 +40,11 @@ def export_onnx(model: FinalPolicy | ProximityEnsemble, out: str | Path) -> list
     """
     if Path(out).suffix.lower() != ".onnx" or Path(out).is_dir():
         raise GpilError(f"the output must be a file ending in .onnx, and {out} is not")
+    layout = model.policy.spec.layout if isinstance(model, FinalPolicy) else model.profile.layout
+    if layout.sight:
+        raise GpilError(
+            f"cannot export a model that reads frames through the backbone {layout.sight.backbone}"
+        )
     for package in ("onnxscript", "onnxruntime"):
         require(package, "Exporting", "onnxscript onnxruntime")
     import onnxruntime

@@ -19,6 +19,7 @@ from gpil_models.rewards.saving import load_reward
 from gpil_rl import maps
 from gpil_rl.envs.spaces import check_observations
 from gpil_rl.runs import folder as runs
+from gpil_rl.workflows.reel import Scored, write_reel
 
 MOST_LINES = 40  # episodes drawn of each outcome
 
@@ -26,7 +27,9 @@ MOST_LINES = 40  # episodes drawn of each outcome
 def fingerprint(episode: Episode, layout: Layout) -> bytes:
     """Of the states that a model would learn from, so that a cut or re-imported copy is known again."""
     digest = hashlib.sha256()
-    for rows in episode.until(episode.steps_to_goal or episode.steps).packed(replace(layout, entities=None)):
+    for rows in episode.until(episode.steps_to_goal or episode.steps).packed(
+        replace(layout, entities=None, sight=None)
+    ):
         digest.update(rows.tobytes())
     return digest.digest()
 
@@ -40,7 +43,10 @@ def training_episodes(config: dict[str, Any], layout: Layout) -> set[bytes] | No
         name = source["dataset_id"]
         if not exists(name) or content_hash(name) != source["dataset_hash"]:
             return None
-        seen |= {fingerprint(episode, layout) for episode in read_episodes(name) if episode.steps_to_goal}
+        fitted = (
+            episode for episode in read_episodes(name) if episode.steps_to_goal or config.get("failures")
+        )
+        seen |= {fingerprint(episode, layout) for episode in fitted}
     return seen
 
 
@@ -49,7 +55,7 @@ def score_folder(
 ) -> dict[str, Any]:
     """Write score.json and the plots, and return the former's content with the `folder` that it is in.
 
-    Episodes that the reward was fitted on are left out, unless the dataset has no other successful ones.
+    Episodes that the reward was fitted on are left out, unless no other has their outcome.
     """
     model, info = load_reward(folder), dataset_info(dataset_id)
     layout = model.profile.layout
@@ -58,26 +64,29 @@ def score_folder(
     config = runs.read_json(folder / runs.CONFIG) if (folder / runs.CONFIG).exists() else {}
     seen = training_episodes(config, layout)
 
-    traces: list[Trace] = []
-    known: list[Trace] = []
-    for episode in read_episodes(dataset_id):
-        (known if seen and fingerprint(episode, layout) in seen else traces).append(trace(model, episode))
-    held_out = not known or any(each.succeeded for each in traces)
-    if not held_out:
-        traces, known = traces + known, []
-    if failures:
-        traces += [trace(model, episode, failed=True) for episode in read_episodes(failures)]
+    scored = [
+        Scored(
+            name, index, trace(model, episode, failed), bool(seen and fingerprint(episode, layout) in seen)
+        )
+        for name, failed in [(dataset_id, False), *([(failures, True)] if failures else [])]
+        for index, episode in enumerate(read_episodes(name))
+    ]
+    fresh = {each.trace.succeeded for each in scored if not each.known}
+    kept = [each for each in scored if not (each.known and each.trace.succeeded in fresh)]
+    traces, held_out = [each.trace for each in kept], not any(each.known for each in kept)
     scores = {
         "dataset_id": dataset_id,
         "failures_id": failures,
         "held_out": None if seen is None else held_out,
-        "left_out": len(known),
+        "left_out": len(scored) - len(kept),
         **summarise(traces),
     }
 
     out = out or folder / "scores" / dataset_id.replace("/", ".")
     runs.write_json(out / "score.json", scores)
     proximity_over_time(traces, dataset_id).savefig(out / "proximity.png", dpi=110)
+    if cameras := [part for part in layout.parts if part.is_camera]:
+        write_reel(kept, cameras, out / "episodes.gif")
     task = config.get("task") if config.get("task") in maps.GOALS else info.details.get("task")
     if task in maps.GOALS:
         maps.proximity_map(model, task).savefig(out / "map.png", dpi=110)

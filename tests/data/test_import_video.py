@@ -97,6 +97,19 @@ def test_videos_of_other_sizes(run, refused, monkeypatch):
     assert "(16, 24, 3)" in run("import", "clips", "--id", ID, "--size", 16, 24)
 
 
+def test_one_shape_in_several_sizes_at_a_lower_rate(run, monkeypatch):
+    ramp = np.arange(16, dtype=np.uint8)[:, None, None, None] * 10 + np.zeros_like(FRAMES)
+    write_video("clips/a.mp4", ramp)
+    write_video("clips/b.mp4", ramp)
+    write_video("clips/c.mp4", ramp.repeat(2, axis=1).repeat(2, axis=2).swapaxes(1, 2), turn=90)
+    assert "Resized 1 to 32 high and 48 wide" in run("import", "clips", "--id", ID, "--fps", 2)
+    for episode in read_episodes(ID):
+        np.testing.assert_allclose(episode.observations, ramp[[0, 5, 10, 15]], atol=2)
+    monkeypatch.setattr("gpil_data.importers.video.LARGEST", 1000)
+    monkeypatch.setattr("gpil_data.importers.video.SHRUNK_SIDE", 16)
+    assert "(16, 24, 3)" in run("import", "clips", "--id", "lab/small-v0")
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "streamable.mp4", "a.mkv", "a.avi"])
 def test_truncated_video(refused, name):
     write_video(path := Path(name), FRAMES, **({"movflags": "faststart"} if "stream" in name else {}))
