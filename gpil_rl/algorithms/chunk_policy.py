@@ -82,13 +82,21 @@ class ChunkPolicy(Policy):
 
     def plan(self, rows: Tensor, rng: np.random.Generator, temperature: float) -> Tensor:
         """`[B, executed, A]`: the unscaled actions of each state's best candidate."""
-        config, count = self.config, int(self.candidates)
-        features = self.features(rows).repeat_interleave(count, dim=0)
-        shape = len(features), config.chunk * self.spec.actions.size
-        drawn = self.flow.sample(features, temperature * self.tensor(rng.standard_normal(shape, np.float32)))
+        return self.choose(rows, temperature * self.tensor(self.noise(len(rows), rng)))
+
+    def noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """`[B, candidates, chunk * A]` standard normal numbers."""
+        size = self.config.chunk * self.spec.actions.size
+        return rng.standard_normal((count, int(self.candidates), size), np.float32)
+
+    def choose(self, rows: Tensor, noise: Tensor) -> Tensor:
+        """`plan` once the noise is drawn, in operations that can be exported."""
+        config, count = self.config, noise.shape[1]
+        features = self.features(rows)[:, None].expand(-1, count, -1).flatten(0, 1)
+        drawn = self.flow.sample(features, noise.flatten(0, 1))
         drawn = drawn.unflatten(1, (config.chunk, -1))[:, : config.executed]
         values = self.networks(torch.cat([features, drawn.flatten(1)], dim=1)).mean(dim=0)
-        best = drawn.unflatten(0, (-1, count))[torch.arange(len(rows)), values.view(-1, count).argmax(dim=1)]
+        best = drawn[count * torch.arange(rows.shape[0]) + values.view(-1, count).argmax(dim=1)]
         baseline = self._affine(rows) @ self.baseline
         return (baseline[:, None] + best * self.spread[: config.executed]).clamp(-1, 1)
 

@@ -17,12 +17,14 @@ from gpil_data.errors import GpilError
 from gpil_data.files import replacing, require
 from gpil_data.layout import Layout, Observations
 from gpil_models.rewards.proximity import ProximityEnsemble
+from gpil_rl.algorithms.chunk_policy import ChunkPolicy
 from gpil_rl.algorithms.policy import FinalPolicy
 from gpil_rl.presets import merged
-from gpil_rl.workflows.graphs import PolicyGraph, RewardGraph
+from gpil_rl.workflows.graphs import ChunkGraph, PolicyGraph, RewardGraph
 
 Arrays = dict[str, np.ndarray]
 OPSET = 18
+EXAMPLES = 7  # the batch that is traced and checked
 TOLERANCE = 1e-3  # of an output's size. It finds a wrong graph, and leaves room for rounding on wild inputs.
 
 
@@ -68,11 +70,15 @@ def export_onnx(model: FinalPolicy | ProximityEnsemble, out: str | Path) -> list
 
 def policy_case(final: FinalPolicy) -> tuple[nn.Module, Arrays, Arrays]:
     """The graph, inputs for it, and what Python makes of them."""
-    if final.policy.spec.flow:
-        raise GpilError("this policy draws chunks of actions and keeps them between calls, which ONNX cannot")
     policy = copy.deepcopy(final.policy).cpu().eval()
     layout = policy.spec.layout
     inputs, obs = random_observations(layout, "obs", seed=0)
+    if isinstance(policy, ChunkPolicy):
+        policy.forget()
+        inputs["noise"] = policy.noise(EXAMPLES, copy.deepcopy(policy.rng))
+        steps = [named(FinalPolicy(policy)(obs), "action") for _ in range(policy.config.executed)]
+        chunks = {name: np.stack([step[name] for step in steps], axis=1) for name in steps[0]}
+        return ChunkGraph(policy), inputs, chunks
     if policy.discrete:
         with torch.no_grad():
             expected = {"logits": policy.actor(policy.tensor(layout.pack(obs)), exact=True).numpy()}
@@ -101,7 +107,9 @@ def named(batch: Any, name: str) -> Arrays:
     return {path: array for key, entry in entries for path, array in named(entry, f"{name}/{key}").items()}
 
 
-def random_observations(layout: Layout, name: str, seed: int, count: int = 7) -> tuple[Arrays, Observations]:
+def random_observations(
+    layout: Layout, name: str, seed: int, count: int = EXAMPLES
+) -> tuple[Arrays, Observations]:
     """A batch, as the file's inputs and as the Python model takes it. It sets the inputs' types."""
     rng, inputs, trees = np.random.default_rng(seed), {}, []
     for part, origin in zip(layout.parts, layout.origins or ((),) * len(layout.parts), strict=True):

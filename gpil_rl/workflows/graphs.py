@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from gpil_data.layout import VIEW_RADIUS, Entities, Layout, Part
 from gpil_models.rewards.proximity import ProximityEnsemble
+from gpil_rl.algorithms.chunk_policy import TEMPERATURE, ChunkPolicy
 from gpil_rl.algorithms.policy import Policy
 from gpil_rl.envs.spaces import Actions
 
@@ -86,6 +87,22 @@ class PolicyGraph(nn.Module):
             return for_env(spec.actions, self.policy.scaled(outputs))
         gumbel = -(-torch.rand_like(outputs).log()).log()
         return for_env(spec.actions, (outputs + gumbel).argmax(dim=1)) | {"logits": outputs}
+
+
+class ChunkGraph(nn.Module):
+    """One draw of a `ChunkPolicy`: the `[B, executed, ...]` actions to take before the next."""
+
+    def __init__(self, policy: ChunkPolicy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
+        """From the parts of the observations, followed by standard normal noise."""
+        *obs, noise = inputs
+        policy, spec = self.policy, self.policy.spec
+        chunks = policy.choose(packed(spec.layout, obs), TEMPERATURE * noise)
+        actions = for_env(spec.actions, policy.centre + policy.scale * chunks.flatten(0, 1))
+        return {name: each.unflatten(0, (-1, policy.config.executed)) for name, each in actions.items()}
 
 
 class RewardGraph(nn.Module):

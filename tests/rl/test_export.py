@@ -14,8 +14,10 @@ from gpil_data.layout import Layout
 from gpil_models import ProximityConfig, ProximityEnsemble, load_reward, save_reward
 from gpil_models.data.demos import DemoProfile
 from gpil_rl import PolicyConfig, export_onnx, load_policy, save_policy
+from gpil_rl.algorithms.chunk_policy import ChunkPolicy
 from gpil_rl.algorithms.policy import Policy, PolicySpec
 from gpil_rl.cli import main
+from gpil_rl.config import FlowConfig
 from gpil_rl.envs.spaces import Actions
 
 ROOT = Path(__file__).parents[2]
@@ -104,6 +106,21 @@ def test_dict_observations_with_images_give_nested_actions_within_their_bounds()
     assert 0 < np.isin(expected["arm"], [-2, 2, 5, 6]).mean() < 1
     for array, wanted in zip(found.values(), [expected["arm"], *expected["rest"]], strict=True):
         close(array, wanted)
+
+
+def test_a_flow_policy_gives_the_chunk_that_it_would_play_out():
+    layout, actions = Layout.of(spaces.Box(-1, 1, (3,))), Actions.of(spaces.Box(2, 6, (2,)))
+    config, flow = PolicyConfig(hidden=(8,), scaling="whitened"), FlowConfig(chunk=3, executed=2, width=8)
+    torch.manual_seed(0)
+    policy = ChunkPolicy(PolicySpec(layout, actions, config, flow=flow))
+    policy.candidates.fill_(4)
+    policy.baseline.normal_(std=0.2)
+    save_policy(policy, "run")
+    model = exported("run")
+    for count in (1, 50):
+        obs, policy = np.random.default_rng(1).random((count, 3), np.float32), load_policy("run")
+        noise = np.random.default_rng(0).standard_normal((count, 4, 6), np.float32)
+        close(model(obs=obs, noise=noise)["action"], np.stack([policy(obs), policy(obs)], axis=1))
 
 
 def test_a_trained_reward(states):

@@ -8,7 +8,7 @@ import toy
 from own_envs import NAMES, Walk
 from tiny import TD3, after_rounds, command, ctrl_c, outcome
 
-from gpil_data import GpilError, import_arrays
+from gpil_data import import_arrays
 from gpil_data.layout import Layout
 from gpil_models.nets.flow import Flow
 from gpil_rl import TrainConfig, export_onnx, load_policy, train
@@ -71,7 +71,7 @@ def test_it_learns_what_the_demos_show(point, change):
     assert result["success_rate"] <= 0.3 if change else result["success_rate"] >= 0.8
 
 
-def test_a_run_resumes_starts_another_and_is_not_exported(point):
+def test_a_run_resumes_starts_another_and_is_exported(point):
     changes = (*TD3[1:], *SMALL, "flow.clone_updates=2")
     dataset = toy.write_demos("toy/good-v0")
     assert main(command(point, dataset, "whole", *changes)) == 0
@@ -83,8 +83,7 @@ def test_a_run_resumes_starts_another_and_is_not_exported(point):
     assert main(command(point, dataset, "next", *TD3[1:], "--policy", "whole")) == 0
     first, then = (load_policy(name).policy for name in ("whole", "next"))
     assert torch.equal(first.baseline, then.baseline) and then.spec.flow.chunk == 3
-    with pytest.raises(GpilError, match="chunks"):
-        export_onnx(load_policy("whole"), "policy.onnx")
+    assert "output action: float32 [B, 2, 2]" in export_onnx(load_policy("whole"), "policy.onnx")
 
 
 @pytest.mark.parametrize(
