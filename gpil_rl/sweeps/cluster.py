@@ -38,7 +38,7 @@ def check_address(address: str) -> None:
             f"--ray takes a running cluster as HOST:PORT, ray://HOST:PORT or auto; got {address!r}"
         )
     if find_spec("ray") is None:
-        raise GpilError("--ray needs a package that is not installed: pip install 'gpil[ray]'")
+        raise GpilError("--ray needs a package that is not installed: pip install ray")
     if found:
         try:
             socket.create_connection((found[1], int(found[2])), timeout=10).close()
