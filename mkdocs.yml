@@ -35,4 +35,5 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
-            line_length: 90
+            show_labels: false
+            line_length: 76
