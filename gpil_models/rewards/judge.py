@@ -8,8 +8,9 @@ import numpy as np
 from gpil_data import Demos
 from gpil_models.rewards.proximity import ProximityEnsemble
 
-LAST_STRETCH = 0.1  # the share of a demo's steps in which it counts as having arrived
-MOST_DEMOS = 200
+LEFT = np.append(1, np.linspace(0.5, 0, 11))  # the shares of a demo that are left where it is scored
+LEAST_RISE = 0.1
+MOST_DEMOS = 100
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,20 @@ class Judge:
     threshold: float
 
     @classmethod
-    def calibrated(cls, model: ProximityEnsemble, demos: Demos) -> Self:
-        """With the proximity at which the median demo begins its last stretch.
+    def calibrated(cls, model: ProximityEnsemble, demos: Demos) -> Self | None:
+        """With a threshold halfway between the median demo's first proximity and its highest.
 
         No fixed number would do, since how high a reward scores the demos' own ends differs between tasks.
+        A reward that has no goal test and hardly rises along the demos is no judge.
         """
-        ends = np.cumsum(demos.lengths + 1) - 1
-        index = (ends - np.ceil(LAST_STRETCH * demos.lengths).astype(int))[:MOST_DEMOS]
-        return cls(model, float(np.median(model.estimate(demos.rows[index])[:, 0])))
+        chosen = np.unique(np.linspace(0, len(demos.lengths) - 1, MOST_DEMOS).astype(int))
+        lengths, ends = demos.lengths[chosen, None], np.cumsum(demos.lengths + 1)[chosen, None] - 1
+        index = ends - np.rint(lengths * LEFT).astype(int)
+        scores = model.estimate(demos.rows[index.ravel()])[:, 0].reshape(index.shape)
+        first, highest = np.median(scores[:, 0]), np.median(scores[:, 1:].max(axis=1))
+        if highest - first < LEAST_RISE and not model.profile.goal:
+            return None
+        return cls(model, float(first + highest) / 2)
 
     def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `[B]` proximities of packed rows, and which of them have arrived."""

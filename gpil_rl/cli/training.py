@@ -49,7 +49,9 @@ def outcome(result: dict[str, Any]) -> str:
 def estimate(result: dict[str, Any]) -> str:
     """What the run's reward makes of the same episodes."""
     if (share := result.get("estimated_success")) is None:
-        return "No estimate of success from the reward alone"
+        return (
+            "No estimate of success by the reward alone, which needs a proximity that rises along the demos"
+        )
     never = ": the learner never came near the demos' ends" if share == 0 else ""
     return f"By the reward alone, an estimated {share:.1%} succeed{never}"
 

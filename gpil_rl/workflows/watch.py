@@ -25,11 +25,15 @@ def judge_of(method: Method, setup: Setup) -> Judge | None:
     """The run's reward as it stands, unless it has none or has never been fitted."""
     if not isinstance(method, Proximity):
         return None
+    model = method.model
+    fitted = model.last_loss is not None or setup.earlier_reward
+    return Judge.calibrated(model, setup.data.demos) if fitted or model.profile.goal else None
+
+
+def will_judge(method: Method, setup: Setup) -> bool:
     recipe = setup.recipe
-    fitted = (
-        recipe.online.updates or recipe.pretrain_updates or recipe.pretrain_epochs or setup.earlier_reward
-    )
-    return Judge.calibrated(method.model, setup.data.demos) if fitted or method.model.profile.goal else None
+    fits = recipe.online.updates or recipe.pretrain_updates or recipe.pretrain_epochs
+    return isinstance(method, Proximity) and bool(fits or judge_of(method, setup))
 
 
 def levelled_off(estimates: Sequence[float], patience: int) -> bool:
@@ -51,7 +55,7 @@ class Watch:
         self.every = plan.config.eval_every or (self.patience and max(1, plan.recipe.steps // EVALUATIONS))
         self.steps = 0  # at the last look
         self.estimates: list[float] = []
-        if self.patience and judge_of(method, setup) is None:
+        if self.patience and not will_judge(method, setup):
             raise GpilError(
                 "--patience needs an estimate of success, which only a fitted proximity reward gives"
             )

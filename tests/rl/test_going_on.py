@@ -31,6 +31,12 @@ def run(point):
     return lambda out, *more, steps=120, demos=dataset: main(command(point, demos, out, *more, steps=steps))
 
 
+@pytest.fixture
+def any_reward_judges(monkeypatch):
+    """These runs' rewards have learned too little to be trusted with an estimate."""
+    monkeypatch.setattr("gpil_models.rewards.judge.LEAST_RISE", -1)
+
+
 def read(folder, name="result.json"):
     return json.loads(Path(folder, name).read_text())
 
@@ -132,7 +138,7 @@ def test_models_that_do_not_fit_are_refused_before_training(run, capsys):
 
 
 @both_learners
-def test_evaluations_are_logged_and_change_no_weight(run, learner):
+def test_evaluations_are_logged_and_change_no_weight(run, learner, any_reward_judges):
     assert (
         run("plain", *learner, steps=240) == run("watched", *learner, "--eval-every", "120", steps=240) == 0
     )
@@ -157,7 +163,9 @@ def test_levelling_off_by_hand(estimates, level):
 
 
 @both_learners
-def test_the_estimate_stops_a_run_and_task_success_does_not(run, learner, monkeypatch, capsys):
+def test_the_estimate_stops_a_run_and_task_success_does_not(
+    run, learner, any_reward_judges, monkeypatch, capsys
+):
     options = *learner, "--no-success-signal", "--eval-every", "60", "--patience", "2"
     monkeypatch.setattr(
         "gpil_models.rewards.judge.Judge.__call__", lambda _, rows: (rows[:, 0], rows[:, 0] < 99)
@@ -170,6 +178,17 @@ def test_the_estimate_stops_a_run_and_task_success_does_not(run, learner, monkey
     monkeypatch.setattr(toy.Point, "_success", lambda task: np.ones(task.num_envs, bool))
     assert run("flattered", *options, steps=1200) == 0
     assert outcome("flattered")[0] == outcome("run")[0] and read("flattered")["success_rate"] == 1
+
+
+def test_a_run_says_when_it_never_came_near_and_when_it_cannot_tell(run, any_reward_judges, capsys):
+    lost = "ppo.epochs=0", "cloning.explore_steps=0"
+    assert run("lost", *lost, "--no-success-signal") == 0
+    assert "never came near the demos' ends" in capsys.readouterr().out
+    assert read("lost")["estimated_success"] == read("lost")["success_rate"] == 0
+
+    # Its settings would fit the reward online, but the run ends with the cloned policy.
+    assert run("unfitted", *TD3, "pretrain_updates=0", "td3.updates_per_step=0") == 0
+    assert "No estimate" in capsys.readouterr().out and "estimated_success" not in read("unfitted")
 
 
 def test_eval_takes_another_task_and_seed_and_writes_each_episode():

@@ -89,6 +89,7 @@ def test_the_reward_teaches_the_task_without_cloning(point, trained):
     assert result["success_rate"] >= 0.8 if trained else result["success_rate"] <= 0.3
     assert ("reward_auroc" in result) == trained
     if trained:
+        assert result["estimated_success"] == pytest.approx(result["success_rate"], abs=0.15)
         start, there, astray = load_reward(result["folder"]).proximity(
             [[0, 0, 1, 0], [1, 0, 1, 0], [1, 1, 1, 0]]
         )
