@@ -249,6 +249,8 @@ class Recipe:
     backbone: str = "none"
     """The pretrained network that reads cameras: a name on the Hugging Face hub, a folder, or `none`.
     Unless this is set, `gpil-plus` takes a ResNet-18 wherever it fits the support reward to cameras."""
+    policy_sees: Literal["demos", "states"] = "demos"
+    """What the policy observes: whatever the demos hold, or the simulator's states though they are videos."""
     pretrain_epochs: NonNegativeInt = 5
     """Passes of the reward model over the demos before the simulator is used."""
     pretrain_updates: NonNegativeInt = 600

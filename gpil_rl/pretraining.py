@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -106,4 +107,4 @@ def pretraining_data(
         )
         if (negatives := failed_rows(islice(failed, MOST_FAILURES), demos.layout)) or footage:
             return ContrastDataModule(footage or demos, negatives, seed)
-    return DemoDataModule(demos, recipe.demos, seed)
+    return DemoDataModule(demos, replace(recipe.demos, infer_goal=False) if footage else recipe.demos, seed)

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import safetensors.torch
 import torch
@@ -24,6 +25,35 @@ def clip(seed, dropped=False, steps=10):
     """In a near miss the hand moves just the same, and the block stays behind."""
     x, y = np.linspace(0.2, 0.8, steps + 1), np.random.default_rng(seed).uniform(0.35, 0.45)
     return np.stack([draw((at, y), (min(at, 0.45) if dropped else at, y + 0.2)) for at in x])
+
+
+class Carry(gym.Env):
+    """It observes the positions of the hand and the block, which follows a hand that is near."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
+    observation_space, action_space = gym.spaces.Box(0, 1, (4,)), gym.spaces.Box(-1, 1, (2,))
+
+    def __init__(self, render_mode=None, spread=0.05):
+        self.render_mode, self.spread = render_mode, spread
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        y = 0.4 + self.spread * self.np_random.uniform(-1, 1)
+        self.state = np.array([0.2, y, 0.2, y + 0.2])
+        return self.state.astype(np.float32), {}
+
+    def step(self, action):
+        hand, block = self.state.reshape(2, 2)
+        hand[:] = (hand + 0.08 * action).clip(0.1, 0.9)
+        if (np.abs(hand - block + (0, 0.2)) < (0.12, 0.22)).all():
+            block[0] = hand[0]
+        return self.state.astype(np.float32), 0.0, False, False, {"is_success": block[0] > 0.7}
+
+    def render(self):
+        return draw(*self.state.reshape(2, 2))
+
+
+gym.register("Carry-v0", Carry, max_episode_steps=15)
 
 
 def resnet_weights(width=8):

@@ -14,7 +14,7 @@ from gpil_data.errors import GpilError
 from gpil_data.files import reading, require
 from gpil_data.import_options import ImportOptions
 from gpil_data.importers.images import Size, resized, stacked
-from gpil_data.importers.source import Column, Columns, Source, files_in
+from gpil_data.importers.source import Column, Columns, Named, Source, files_in
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 LARGEST, SHRUNK_SIDE = 640 * 480, 144  # a video with more pixels gets this shorter side
@@ -32,7 +32,8 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
 
     def episodes() -> Iterator[Columns]:
         for file, counts in repeats.items():
-            yield {"video": Column(partial(whole_video, file, counts, size), len(times[file]))}
+            column = Column(partial(whole_video, file, counts, size), len(times[file]))
+            yield Named({"video": column}, file.name)
 
     notes = [f"Resampled {uneven} with other frame rates to {1 / step:.4g} per second."] if uneven else []
     if others := sum(shape != size for shape in shapes.values()):

@@ -31,6 +31,7 @@ class MetaWorldEnv(gym.Env):
         self.sim.model.light_castshadow[:] = self.sim.model.mat_reflectance[:] = 0
         self.policy, self.render_mode = ENV_POLICY_MAP[self.key](), render_mode
         self.observation_space, self.action_space = unbounded(39), unit_box(4)
+        self.mujoco_renderer = self.sim.mujoco_renderer
         self.layouts: list[Any] = []
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:

@@ -129,6 +129,8 @@ class RolloutArchive:
     def _check_layout(stored: Layout, layout: Layout) -> None:
         if stored.parts != layout.parts:
             raise GpilError(f"the archive's observations are {stored}, but the reward's are {layout}")
+        if stored.sight != layout.sight:
+            raise GpilError("the archive holds other features of its frames than this reward reads")
         if stored.entities != layout.entities:
             raise GpilError("the archived run and the reward read their grid differently; see demos.entities")
 

@@ -1,7 +1,7 @@
 """The actor and critic, and the final policy of a run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from gpil_models.goals.rule import StoredRule
 from gpil_models.nets.encoders import Encoder
 from gpil_models.nets.mlp import MemberMlp, initialise_orthogonally
 from gpil_models.rewards.saving import load_tensors, save_tensors
+from gpil_models.vision.sight import sight_tensors, with_vision
 from gpil_rl.config import FlowConfig, PolicyConfig
 from gpil_rl.envs.spaces import Actions
 
@@ -164,7 +165,8 @@ class FinalPolicy:
 
 def save_policy(policy: Policy, folder: str | Path) -> None:
     """Write `policy.safetensors` into a folder, for `load_policy`."""
-    save_tensors(Path(folder) / POLICY_FILE, policy.state_dict(), SPEC.dump_python(policy.spec, mode="json"))
+    tensors = policy.state_dict() | sight_tensors(policy.spec.layout)
+    save_tensors(Path(folder) / POLICY_FILE, tensors, SPEC.dump_python(policy.spec, mode="json"))
 
 
 def load_policy(folder: str | Path) -> FinalPolicy:
@@ -173,6 +175,7 @@ def load_policy(folder: str | Path) -> FinalPolicy:
 
     tensors, description = load_tensors(Path(folder) / POLICY_FILE)
     spec = SPEC.validate_python(description)
+    spec = replace(spec, layout=with_vision(spec.layout, tensors))
     policy = (ChunkPolicy if spec.flow else Policy)(spec)
     policy.load_state_dict(tensors)
     return FinalPolicy(policy.eval())

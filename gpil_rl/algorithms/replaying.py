@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 
 from gpil_data.errors import GpilError
+from gpil_data.layout import Layout
 from gpil_models.data.demos import DemoDataModule
 from gpil_models.data.episodic import EpisodicBuffer
 from gpil_models.data.moved import MovedDemos
 from gpil_models.data.rollouts import Rollout
 from gpil_models.inverse import LaggedInverseDynamics, lagged
+from gpil_models.nets.encoders import Encoder
 from gpil_models.nets.optim import adam, gradient_step
 from gpil_models.nets.whitening import Whitener
 from gpil_rl.algorithms.idm import unbounded
@@ -81,7 +83,8 @@ class ReplayingLearner(ABC):
 
         whitened = replace(recipe.policy, scaling="whitened")
         self.policy = self._build(PolicySpec(demos.layout, actions, whitened, critic=False), recipe)
-        self.whitener: Whitener = self.policy.encoder.parts[0][0]
+        self.encoder = self._row_encoder(demos.layout)  # which the reward shares
+        self.whitener: Whitener = self.encoder.parts[0][0]
         self.inverse_dynamics = LaggedInverseDynamics(demos.layout.size, actions.size, recipe.cloning.hidden)
         self.inverse_optimizer = adam(self.inverse_dynamics, recipe.cloning.lr)
         self.score: Callable[[np.ndarray], np.ndarray]
@@ -101,6 +104,13 @@ class ReplayingLearner(ABC):
     @abstractmethod
     def _clone(self, labels: Tensor) -> None:
         """Fit the policy to the demos, given an unscaled action for each of their states."""
+
+    def _row_encoder(self, layout: Layout) -> Encoder:
+        return self.policy.encoder
+
+    def _calibrate(self, played: Tensor) -> None:
+        if self.fresh:
+            self.whitener.calibrate(torch.cat(self.episodes), played)
 
     @property
     def demos(self) -> MovedDemos:
@@ -126,8 +136,7 @@ class ReplayingLearner(ABC):
         while not simulator.steps or simulator.steps < min(config.random_steps, self.steps // 4):
             self._play(wander, most=simulator.steps_left(self.steps) // 2, at_random=True)
         played = self._tensors(np.arange(len(self.buffer)))
-        if self.fresh:
-            self.whitener.calibrate(torch.cat(self.episodes), played["obs"])
+        self._calibrate(played["obs"])
         steps = lagged(played["previous_obs"], played["obs"], played["next_obs"])
         self.inverse_dynamics.start(self.demo_steps, steps, played["actions"])
         labels = self._infer_actions(config.first_inverse_updates)
@@ -150,9 +159,12 @@ class ReplayingLearner(ABC):
         rollout = self.simulator.collect(act, max(1, min(self.length, most)))
         if not rollout.done[-1].all():
             self.simulator.restart(shortest=len(rollout.obs))  # one that began late has not failed yet
+        self.rounds += not at_random
+        return self._remember(rollout, at_random)
+
+    def _remember(self, rollout: Rollout, at_random: bool) -> Rollout:
         unscaled = self.policy.unscaled(torch.from_numpy(rollout.actions)).numpy()
         self.buffer.add_episodes(replace(rollout, actions=unscaled), at_random)
-        self.rounds += not at_random
         return rollout
 
     def _tensors(self, slots: np.ndarray) -> dict[str, Tensor]:
@@ -162,10 +174,14 @@ class ReplayingLearner(ABC):
         columns = self.buffer.columns
         return torch.from_numpy(columns["obs"][np.flatnonzero(columns["elapsed"][: len(self.buffer)] == 0)])
 
+    def _like_the_demos(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Random slots of the buffer, most of all of steps that score well."""
+        weights = np.nan_to_num(self.buffer.columns["score"][: len(self.buffer)]).astype(float) + 0.02
+        return self.rng.choice(len(weights), shape, p=weights / weights.sum())
+
     def _infer_actions(self, updates: int) -> Tensor:
         """Fit the inverse model, most of all to steps like the demos', and label every demo state."""
-        weights = np.nan_to_num(self.buffer.columns["score"][: len(self.buffer)]).astype(float) + 0.02
-        for slots in self.rng.choice(len(weights), (updates, 192), p=weights / weights.sum()):
+        for slots in self._like_the_demos((updates, 192)):
             batch = self._tensors(slots)
             steps = lagged(batch["previous_obs"], batch["obs"], batch["next_obs"])
             gradient_step(self.inverse_optimizer, self.inverse_dynamics.loss(steps, batch["actions"]))

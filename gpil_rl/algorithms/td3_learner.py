@@ -42,31 +42,43 @@ class Td3Learner(ReplayingLearner):
 
         def explore(rows: np.ndarray) -> np.ndarray:
             nonlocal noise
-            actions = self.simulator.actions.clip(self.policy.act(rows))
+            actions = self.simulator.actions.clip(self._act(rows))
             noise = 0.7 * noise + 0.71 * self.rng.standard_normal(actions.shape)  # of unit variance
             return self.simulator.actions.clip(actions + self.config.noise * reach * noise)
 
         rollout = self._play(explore, most=self.simulator.steps_left(self.steps))
+        self._adapt()
+        return rollout
+
+    def _act(self, rows: np.ndarray) -> np.ndarray:
+        return self.policy.act(rows)
+
+    def _adapt(self) -> None:
         if self.rounds > 2:
             sample = self.buffer.sample(4096, self.rng)
             early = ~sample["at_random"] & (sample["elapsed"] < self.demo_length)
             self.whitener.fade(torch.from_numpy(sample["obs"][early]))
-        return rollout
+
+    def _own_features(self, column: str, slots: np.ndarray) -> Tensor:
+        """What the actor and the critics see of some of the buffer's states."""
+        return self.whitener(torch.from_numpy(self.buffer.columns[column][slots]))
+
+    def _demo_features(self, rows: Tensor, jitter: float = 0.0) -> Tensor:
+        return self.whitener(rows, jitter)
 
     def learn(self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None) -> dict[str, float]:
         config = self.config
         labels = self._infer_actions(config.inverse_updates)
         updates = max(1, round(rollout.valid.sum() * config.updates_per_step))
         slots = self.rng.integers(len(self.buffer), size=updates * config.batch_size)
-        now, (scores, later, ended) = (
-            self._tensors(slots),
-            map(torch.from_numpy, self.buffer.ahead(slots, config.lookahead)),
-        )
-        own = self.whitener(now["obs"]), now["actions"], scores, self.whitener(later), ended
+        scores, _, ended = map(torch.from_numpy, self.buffer.ahead(slots, config.lookahead))
+        later = self._own_features("next_obs", self.buffer.window(slots, config.lookahead)[:, -1])
+        taken = torch.from_numpy(self.buffer.columns["actions"][slots])
+        own = self._own_features("obs", slots), taken, scores, later, ended
 
         features, actions, later, ended = self._demo_samples(updates * config.demo_batch_size, labels)
         scores = torch.from_numpy(self.score(later.numpy()))[:, None].expand(-1, config.lookahead)
-        shown = features, actions, scores, self.whitener(later), ended
+        shown = features, actions, scores, self._demo_features(later), ended
 
         columns = (
             torch.cat([x.unflatten(0, (updates, -1)) for x in pair], dim=1)
@@ -83,6 +95,6 @@ class Td3Learner(ReplayingLearner):
         demos = self.demos
         index, mix = demos.draw(count, self._starts(), self.rng)
         ahead = (index + self.config.lookahead).minimum(demos.last[index])
-        features = self.whitener(demos.moved(demos.rows, index, mix), JITTER)
+        features = self._demo_features(demos.moved(demos.rows, index, mix), JITTER)
         actions = demos.moved(labels, index, mix).clamp(-1, 1)
         return features, actions, demos.moved(demos.rows, ahead, mix), ahead == demos.last[index]

@@ -14,6 +14,7 @@ from gpil_models.data.state import has_state
 from gpil_models.rewards.proximity import ProximityEnsemble
 from gpil_rl.algorithms.on_policy import Learner
 from gpil_rl.algorithms.policy import Policy, PolicySpec
+from gpil_rl.algorithms.state_learner import StateTd3Learner
 from gpil_rl.config import LEARNERS, Recipe
 from gpil_rl.envs.simulator import Simulator
 
@@ -59,7 +60,8 @@ class Setup:
     earlier_policy: Policy | None
 
     def learner(self) -> Learner:
-        kind: Any = self.plugins.learner or resolve_name(LEARNERS[self.recipe.learner])
+        built_in = StateTd3Learner if self.recipe.policy_sees == "states" else None
+        kind: Any = self.plugins.learner or built_in or resolve_name(LEARNERS[self.recipe.learner])
         learner = kind.from_recipe(
             self.simulator, self.data, self.recipe, self.seed, self.device, self.threads
         )

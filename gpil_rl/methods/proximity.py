@@ -37,7 +37,8 @@ class Proximity:
         elif isinstance(self.model, SupportEnsemble):
             self.online = ReplayDataModule(self.learner, recipe.online)
             if not setup.earlier_reward:  # whose weights go with its own statistics
-                self.model.encoder = self.policy.encoder  # which the learner calibrates
+                # The learner calibrates this encoder.
+                self.model.encoder = getattr(self.learner, "encoder", self.policy.encoder)
                 self.model.calibrated.fill_(True)
         else:
             raise GpilError(f"{recipe.learner} needs reward=support and proximity.scaling=whitened")

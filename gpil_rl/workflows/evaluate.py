@@ -16,6 +16,7 @@ from gpil_models.rewards.metrics import auroc
 from gpil_models.rewards.saving import load_reward
 from gpil_rl.algorithms.policy import FinalPolicy, load_policy
 from gpil_rl.envs.checks import check_time_limit
+from gpil_rl.envs.filming import observing, unfilmed
 from gpil_rl.envs.make import make_env, most_copies
 from gpil_rl.envs.simulator import Simulator, check_actions
 from gpil_rl.envs.spaces import Actions, check_observations
@@ -77,8 +78,8 @@ def evaluate(
     if episodes < 1 or seed < 0:
         raise GpilError(f"evaluation needs at least one episode and a seed from 0; got {episodes} and {seed}")
     spec = policy.policy.spec
-    task = (resolve_task(task) if isinstance(task, str) else task).observing(spec.layout)
-    task = task if noise is None else replace(task, noise=noise)
+    task = resolve_task(task) if isinstance(task, str) else task
+    task = observing(task if noise is None else replace(unfilmed(task), noise=noise), spec.layout)
     count = min(episodes, envs or most_copies(task, task.eval_envs))
     with closing(make_env(task, count, threads=threads)) as env:
         check_observations(env.single_observation_space, task.name, spec.layout, "the policy")

@@ -12,6 +12,7 @@ from gpil_data import GpilError, dataset_info, load_demos
 from gpil_models import DemoDataModule, RolloutDataModule, load_reward, save_reward
 from gpil_models.data.archive import RolloutArchive
 from gpil_models.trainer import choose_device, fit_online
+from gpil_models.vision.footage import read_footage
 from gpil_rl.envs.spaces import check_observations
 from gpil_rl.presets import RECIPE, merged, parse_change
 from gpil_rl.runs import folder as runs
@@ -46,7 +47,8 @@ def finetune_folder(
         raise GpilError(f"{folder} is set to take no online updates; add --set online.updates=16")
 
     source = RolloutArchive(archive, layout, recipe.ppo.envs * recipe.ppo.rollout_steps, passes)
-    demos = DemoDataModule(load_demos(dataset_id).measured_as(layout), recipe.demos, seed)
+    shown = read_footage(dataset_id, layout, reshoot=False).demos if layout.sight else load_demos(dataset_id)
+    demos = DemoDataModule(shown.measured_as(layout), recipe.demos, seed)
     if demos.profile.layout != layout:
         raise GpilError(f"the reward reads its grid in another way than these settings read {dataset_id}")
     demos.profile = start.profile  # with the model's own goal rule, even if other demos suggest another

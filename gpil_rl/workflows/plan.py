@@ -13,12 +13,14 @@ from gpil_data.loading import MEMORY_BYTES
 from gpil_data.store import DatasetInfo, exists
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
-from gpil_models.config import REWARDS
+from gpil_models.config import DEFAULT_BACKBONE, REWARDS
 from gpil_models.rewards.saving import reward_class
 from gpil_models.rewards.support import SupportEnsemble
+from gpil_models.vision.footage import has_cameras
 from gpil_rl.algorithms.replaying import suits
 from gpil_rl.config import LEARNERS, Recipe, TrainConfig
 from gpil_rl.envs.checks import probe
+from gpil_rl.envs.filming import FilmedTask, observing
 from gpil_rl.envs.fit import ADVICE
 from gpil_rl.envs.make import most_copies
 from gpil_rl.envs.spaces import Actions
@@ -106,12 +108,16 @@ def dataset_id_of(config: TrainConfig, task: TaskSpec) -> str:
 def suited_learner(config: TrainConfig, task: TaskSpec, dataset: DatasetInfo, actions: Actions) -> str:
     """PPO, unless a learner with a replay buffer can learn the task and no given setting is meant for PPO.
 
-    Many long demos are then worth a generative policy, and a slow simulator is worth TD3's updates.
+    Many long demos are then worth a generative policy, and a slow simulator is worth TD3's updates. Cameras
+    make any simulator slow.
     """
     layout = Layout.of(dataset.observation_space)
     small = layout.is_vector and 4 * layout.size * (dataset.steps + dataset.episodes) <= MEMORY_BYTES
+    seen = has_cameras(layout) and {"backbone": "none"} not in map(parse_change, config.set)
     for_ppo = any(change.strip().startswith(PPO_SETTINGS) for change in config.set)
     plain = config.method == "gpil-plus" and not for_ppo and set(config.ablation) <= SHARED_ABLATIONS
+    if plain and seen and suits(actions):
+        return "td3"
     if not (plain and small and suits(actions)) or task.batched:
         return "ppo"
     if dataset.steps >= MANY_STEPS and dataset.steps >= LONG_DEMO * dataset.episodes:
@@ -158,13 +164,26 @@ def bound_settings(config: TrainConfig, start: Start, plugins: Plugins) -> Table
         bound["learner"] = "flow" if start.policy.spec.flow else "ppo" if start.policy.spec.critic else "td3"
     elif plugins.encoder is not None or (reward and not issubclass(reward, SupportEnsemble)):
         bound["learner"] = "ppo"
+    if start.layout and (start.reward or asked.get("policy_sees") != "states"):
+        bound["backbone"] = start.layout.sight.backbone if start.layout.sight else "none"
     return {name: value for name, value in bound.items() if name not in asked} | start.settings(asked)
+
+
+def check_vision(config: TrainConfig, task: TaskSpec, recipe: Recipe) -> None:
+    if recipe.backbone != "none" and METHODS[config.method][0] != "proximity":
+        raise GpilError(f"a backbone goes with gpil and gpil-plus; {config.method} learns its own encoder")
+    if recipe.policy_sees == "states":
+        if not isinstance(task, FilmedTask):
+            raise GpilError("policy_sees=states needs demos of one camera, and a simulator that gives states")
+        if recipe.learner != "td3" or recipe.backbone == "none" or config.archive:
+            raise GpilError("policy_sees=states needs learner=td3 and a backbone, and keeps no --archive")
 
 
 def make_plan(config: TrainConfig, plugins: Plugins | None = None) -> Plan:
     plugins = plugins or Plugins()
     task = resolve_task(config.task, config.noise, parse_kwargs(config.env_kwargs), config.max_episode_steps)
-    recipe_of(config, task.name, {})  # which refuses a mistaken setting before any demo is built
+    # This also refuses a mistaken setting before any demo is built.
+    by_states = recipe_of(config, task.name, {}).policy_sees == "states"
     family, given = METHODS[config.method]
     needs_signal = "goal_structure" in given
     if needs_signal and config.success_signal is False:
@@ -175,7 +194,7 @@ def make_plan(config: TrainConfig, plugins: Plugins | None = None) -> Plan:
         raise GpilError("bc takes no steps in the simulator, which --eval-every and --patience count")
     if unused := set(plugins.names()) - set(PLUGINS.get(family, ())):
         raise GpilError(f"{config.method} has no place for a plug-in {' or '.join(sorted(unused))}")
-    start = load_start(config, plugins)
+    start = load_start(config, plugins, alike=not by_states)
     bound = bound_settings(config, start, plugins)
     dataset = dataset_info(dataset_id_of(config, task))
     start.check(recipe_of(config, task.name, bound), dataset)
@@ -185,7 +204,8 @@ def make_plan(config: TrainConfig, plugins: Plugins | None = None) -> Plan:
     if task.demo_episodes and recorded_in != task.name and recipe_of(config, task.name, {}).demos.check_fit:
         raise GpilError(f"{dataset.id} holds demos of {recorded_in}, not of {task.name}. {ADVICE}")
 
-    task, signal, fitted = task.observing(Layout.of(dataset.observation_space)), task.default_signal, Table()
+    layout = Layout.of(dataset.observation_space)
+    task, signal, fitted = observing(task, layout), task.default_signal, Table()
     if task.needs_trial:
         found = probe(task, dataset)
         if config.success_signal and not (found.has_flag or needs_signal):
@@ -204,11 +224,17 @@ def make_plan(config: TrainConfig, plugins: Plugins | None = None) -> Plan:
                     file=sys.stderr,
                 )
         fitted |= fit_to_simulator(config, task, recipe_of(config, task.name, fitted | bound), found.horizon)
+    recipe = recipe_of(config, task.name, fitted | bound)
+    given_backbone = "backbone" in bound or any("backbone" in parse_change(change) for change in config.set)
+    if recipe.replays and has_cameras(layout) and not given_backbone:
+        fitted["backbone"] = DEFAULT_BACKBONE
+        recipe = recipe_of(config, task.name, fitted | bound)
+    check_vision(config, task, recipe)
     signal = needs_signal or bool(signal if config.success_signal is None else config.success_signal)
     return Plan(
         config=config,
-        task=task,
-        recipe=recipe_of(config, task.name, fitted | bound),
+        task=observing(task, layout, states=True) if by_states else task,
+        recipe=recipe,
         fitted=fitted,
         dataset=dataset,
         success_signal=signal,

@@ -10,6 +10,7 @@ from gpil_data.errors import GpilError
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
 from gpil_rl.algorithms.policy import load_policy
+from gpil_rl.envs.filming import observing
 from gpil_rl.presets import merged
 from gpil_rl.runs import folder as runs
 from gpil_rl.workflows import video
@@ -57,7 +58,7 @@ def write_evaluation(
             load_policy(folder),
             median(row["steps_to_success"] or row["length"] for row in rows),
         )
-        task = task.observing(policy.policy.spec.layout)
+        task = observing(task, policy.policy.spec.layout)
         if trouble := video.record(policy, task, usual_steps, out / "video.gif", seed):
             print(trouble, file=sys.stderr)
     return scores | {"folder": str(out)}

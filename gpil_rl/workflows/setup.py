@@ -17,6 +17,10 @@ from gpil_models import DemoDataModule
 from gpil_models.data.demos import shortened
 from gpil_models.goals.rule import GoalRule, described_rule
 from gpil_models.trainer import choose_device
+from gpil_models.vision.backbone import Backbone
+from gpil_models.vision.footage import read_footage
+from gpil_models.vision.sight import Vision
+from gpil_rl.envs.filming import PIXELS
 from gpil_rl.envs.fit import EPISODES, check_fit, compared_columns
 from gpil_rl.envs.make import make_env, most_copies
 from gpil_rl.envs.simulator import Simulator, check_actions
@@ -31,6 +35,10 @@ RULE = TypeAdapter[GoalRule | None](GoalRule | None)
 
 def fitting_demos(plan: Plan) -> Demos:
     """A new run's demos are tried against environments of their own, which leaves the run's untouched."""
+    if plan.recipe.backbone != "none":
+        known = next((x for x in (plan.start.seen, plan.start.layout) if x and x.sight), None)
+        reader = known or Backbone.named(plan.recipe.backbone, device=plan.config.device)
+        return read_footage(plan.dataset.id, reader, reshoot=False).demos
     task, demos = plan.task, load_demos(plan.dataset.id, actions="actions" in plan.signals)
     if plan.begun:  # before format 4, every column was measured from zero
         return demos if plan.begun["format_version"] >= 4 else demos.measured_as(Layout(demos.layout.parts))
@@ -55,6 +63,8 @@ def with_learners_actions(demos: Demos, stored: gym.Space, space: gym.Space) -> 
 def demo_data(plan: Plan, demos: Demos) -> DemoDataModule:
     """A run keeps the goal test that its reward was built on, even if another is inferred now."""
     settings, goal = plan.recipe.demos, None
+    if demos.layout.sight:  # no distance between features is a goal test
+        return DemoDataModule(demos, replace(settings, infer_goal=False), plan.config.seed)
     if plan.start.layout:
         demos, settings = plan.start.reading(demos), replace(settings, entities=False)
     if plan.begun:
@@ -69,13 +79,21 @@ def demo_data(plan: Plan, demos: Demos) -> DemoDataModule:
     return DemoDataModule(demos, settings, plan.config.seed, goal)
 
 
+def joint_layout(seen: Layout, env: VectorEnv) -> Layout:
+    """Of a filmed environment that also gives its states: a frame's features, and then the state."""
+    assert isinstance(seen.sight, Vision)
+    sight = replace(seen.sight, codes={PIXELS: seen.sight.codes[""]})
+    return replace(Layout.of(env.single_observation_space), sight=sight)
+
+
 def make_setup(plan: Plan, demos: Demos, env: VectorEnv, threads: int) -> Setup:
     config, signals = plan.config, plan.signals
     data = demo_data(plan, demos)
     layout = data.profile.layout
     # Small perceptrons gain nothing from more threads, and with one their results ignore the core count.
     torch.set_num_threads(1 if layout.is_vector else threads)
-    simulator = Simulator(env, layout, config.seed, reveal_success="success" in signals)
+    observed = joint_layout(layout, env) if plan.recipe.policy_sees == "states" else layout
+    simulator = Simulator(env, observed, config.seed, reveal_success="success" in signals)
     if "actions" in signals and (stored := plan.dataset.action_space) is not None:
         demos = with_learners_actions(demos, stored, env.single_action_space)
     if plan.start.policy:

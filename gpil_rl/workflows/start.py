@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from gpil_data import Demos, GpilError
 from gpil_data.files import replacing
 from gpil_data.layout import Layout
 from gpil_data.store import DatasetInfo
 from gpil_models.rewards.proximity import ProximityEnsemble
-from gpil_models.rewards.saving import REWARD_FILE, load_reward
+from gpil_models.rewards.saving import REWARD_FILE, load_reward, load_tensors, save_tensors
+from gpil_models.vision.sight import sight_tensors, with_vision
 from gpil_rl.algorithms.policy import POLICY_FILE, Policy, load_policy
 from gpil_rl.config import Recipe, TrainConfig
 from gpil_rl.envs.spaces import check_observations
@@ -21,6 +24,8 @@ from gpil_rl.presets import METHODS, Table
 from gpil_rl.runs import folder as runs
 
 START = "start"  # the run's own copies, so that resuming needs no other folder
+SIGHT = "sight.safetensors"  # how it reads frames, which another machine would fit a little differently
+LAYOUT = TypeAdapter(Layout)
 FILES = {"reward": REWARD_FILE, "policy": POLICY_FILE}
 # The settings that trained weights are bound to, where those are not all of a section.
 SHAPE = {"proximity": ("members", "hidden", "activation", "scaling"), "flow": ("chunk", "executed", "width")}
@@ -33,6 +38,7 @@ class Start:
     folders: dict[str, Path] = field(default_factory=dict)  # by "reward" and "policy"
     signals: frozenset[str] = frozenset()
     datasets: tuple[dict[str, str], ...] = ()  # the ids and hashes of the demos that the reward has seen
+    seen: Layout | None = None  # that of the run that goes on, if it has a backbone
 
     @property
     def layout(self) -> Layout | None:
@@ -60,7 +66,9 @@ class Start:
         }
 
     def check(self, recipe: Recipe, dataset: DatasetInfo) -> None:
-        if self.layout:
+        if self.layout and (self.reward or recipe.policy_sees == "demos"):
+            if (theirs := self.layout.sight.backbone if self.layout.sight else "none") != recipe.backbone:
+                raise GpilError(f"the model to start from has backbone={theirs}, and must keep it")
             kind, folder = next(iter(self.folders.items()))
             check_observations(dataset.observation_space, dataset.id, self.layout, f"the {kind} in {folder}")
         for section, config in self.configs():
@@ -85,6 +93,18 @@ class Start:
                         shutil.copyfile(folder / name, scratch)
 
 
+def keep_sight(layout: Layout, run: Path) -> None:
+    if layout.sight and not (run / START / SIGHT).exists():
+        save_tensors(run / START / SIGHT, sight_tensors(layout), LAYOUT.dump_python(layout, mode="json"))
+
+
+def kept_sight(run: Path) -> Layout | None:
+    if not (run / START / SIGHT).exists():
+        return None
+    tensors, description = load_tensors(run / START / SIGHT)
+    return with_vision(LAYOUT.validate_python(description), tensors)
+
+
 def history(folder: Path) -> dict[str, Any]:
     """What a model's config.json says of its training. With no record, it may have known of success."""
     if (folder / runs.CONFIG).exists():
@@ -93,7 +113,8 @@ def history(folder: Path) -> dict[str, Any]:
     return {"signals": ["success"]}
 
 
-def load_start(config: TrainConfig, plugins: Plugins) -> Start:
+def load_start(config: TrainConfig, plugins: Plugins, alike: bool = True) -> Start:
+    """With `alike`, the reward and the policy must read the same observations."""
     family, folders = METHODS[config.method][0], {}
     if config.reward and family != "proximity":
         raise GpilError(f"--reward goes with gpil and gpil-plus; {config.method} has no proximity reward")
@@ -108,7 +129,7 @@ def load_start(config: TrainConfig, plugins: Plugins) -> Start:
     policy = load_policy(folders["policy"]).policy if config.policy else None
     if policy and policy.spec.squashed:
         raise GpilError(f"the policy in {config.policy} is SAC's or DDPG's, which PPO and td3 cannot take up")
-    if reward and policy and (ours := reward.profile.layout) != (theirs := policy.spec.layout):
+    if alike and reward and policy and (ours := reward.profile.layout) != (theirs := policy.spec.layout):
         how = f"are {ours} and {theirs}" if ours.parts != theirs.parts else "are read in different ways"
         raise GpilError(f"the observations of the reward in {config.reward} and of the policy {how}")
 
@@ -117,6 +138,7 @@ def load_start(config: TrainConfig, plugins: Plugins) -> Start:
         reward=reward,
         policy=policy,
         folders=folders,
+        seen=kept_sight(config.out) if config.resume and config.out else None,
         signals=frozenset(name for record in records.values() for name in record.get("signals", ())),
         datasets=tuple(runs.datasets_seen(records.get("reward", {}))),
     )

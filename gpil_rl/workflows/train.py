@@ -14,6 +14,7 @@ from gpil_data.errors import exit_as_error
 from gpil_models import save_reward
 from gpil_rl.algorithms.policy import load_policy, save_policy
 from gpil_rl.config import TrainConfig
+from gpil_rl.envs.filming import observing
 from gpil_rl.envs.simulator import Simulator
 from gpil_rl.methods.base import Method, Plugins, Setup
 from gpil_rl.methods.proximity import Proximity
@@ -26,6 +27,7 @@ from gpil_rl.workflows.evaluate import evaluate_run
 from gpil_rl.workflows.loop import resumable, supervise
 from gpil_rl.workflows.plan import Plan, make_plan
 from gpil_rl.workflows.setup import RULE, built
+from gpil_rl.workflows.start import keep_sight
 from gpil_rl.workflows.watch import Watch, judge_of
 
 KEPT = ("env_steps", "success_rate", "mean_return", "estimated_success")  # of a result, when its run goes on
@@ -65,6 +67,7 @@ def train(config: TrainConfig, began: float | None = None, plugins: Plugins | No
             elif plan.extends:
                 extend(folder, recipe.steps)
             plan.start.copy_to(folder)
+            keep_sight(setup.data.profile.layout, folder)
             with archiving(setup.simulator, folder) if config.archive else nullcontext():
                 began = supervise(
                     method, setup.simulator, folder, total, unit, config.checkpoint_seconds, began, watch
@@ -157,7 +160,8 @@ def finish(
         (folder / runs.CHECKPOINT).unlink(missing_ok=True)
     if config.video:
         usual_steps = plan.dataset.steps / plan.dataset.episodes
-        trouble = video.record(load_policy(folder), plan.task, usual_steps, folder / "video.gif")
+        task = observing(plan.task, method.policy.spec.layout)
+        trouble = video.record(load_policy(folder), task, usual_steps, folder / "video.gif")
         if trouble:
             print(trouble, file=sys.stderr)
     return {**runs.read_json(folder / runs.RESULT), "folder": str(folder)}

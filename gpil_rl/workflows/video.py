@@ -6,7 +6,6 @@ can crash the interpreter, which must not cost the run. The policy stays here, s
 
 import os
 import pickle
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -25,6 +24,7 @@ from gpil_data.files import replacing
 from gpil_data.layout import Observations
 from gpil_data.tasks.spec import TaskSpec
 from gpil_rl.envs.batch import make_single
+from gpil_rl.envs.filming import headless
 from gpil_rl.envs.gym_api import as_numpy, success_flags
 from gpil_rl.envs.subproc import Worker
 from gpil_rl.envs.trial import try_out
@@ -90,7 +90,7 @@ def frames(camera: Worker, policy: Act, seed: int | None, stride: int) -> Iterat
 
 def record(policy: Act, task: TaskSpec, usual_steps: float, path: Path, seed: int = 0) -> str | None:
     """Write episodes side by side. Returns why there is no video, if there is none."""
-    variables = {"MUJOCO_GL": "egl"} if sys.platform == "linux" and "DISPLAY" not in os.environ else {}
+    variables = headless()
     stride = max(ceil(usual_steps / USUAL_FRAMES), ceil((task.horizon or 0) / MOST_FRAMES))
     try:
         with closing(Worker(partial(Camera, task, try_out(task).reseed), variables, quiet=True)) as camera:

@@ -22,8 +22,8 @@ COLUMNS = {
 
 
 def judge_of(method: Method, setup: Setup) -> Judge | None:
-    """The run's reward as it stands, unless it has none or has never been fitted."""
-    if not isinstance(method, Proximity):
+    """The run's reward as it stands, if it has a fitted one that sees what the policy sees."""
+    if not isinstance(method, Proximity) or setup.recipe.policy_sees == "states":
         return None
     model = method.model
     fitted = model.last_loss is not None or setup.earlier_reward
