@@ -1,9 +1,12 @@
 """The cores and the memory of this process."""
 
 import ctypes
+import gc
 import os
 import platform
+import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 
@@ -23,6 +26,17 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2**28)
         libc.mallopt(mmap_threshold, 2**25)
+
+
+def load_lightning() -> None:
+    """Import it and torch with the garbage collector off, which saves a quarter of a command's start."""
+    if "pytorch_lightning" not in sys.modules:
+        gc.disable()
+        try:
+            import_module("pytorch_lightning")
+            gc.freeze()
+        finally:
+            gc.enable()
 
 
 def free_memory() -> int:

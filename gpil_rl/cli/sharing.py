@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import tyro
 
 from gpil_data.errors import GpilError
+from gpil_rl.runtime import load_lightning
 
 
 def export(
@@ -19,6 +20,7 @@ def export(
         out: The file to write.
         reward: Write the reward in place of the policy.
     """
+    load_lightning()
     from gpil_models.rewards.saving import REWARD_FILE, load_reward
     from gpil_rl.algorithms.policy import POLICY_FILE, load_policy
     from gpil_rl.workflows.export import export_onnx
@@ -40,6 +42,7 @@ def publish(
         public: Let everyone read it on the remote.
         only: Send just one of the two.
     """
+    load_lightning()
     from gpil_rl.workflows.publish import publish_model
 
     print(f"Published {folder} to {publish_model(folder, id, to, public=public, only=only)}")
@@ -53,6 +56,7 @@ def pull(id: str, /, source: Annotated[str, tyro.conf.arg(name="from")], out: Pa
         source: hf://OWNER, gcp://BUCKET, a folder, or a file ending in .zip.
         out: A new folder for it.
     """
+    load_lightning()
     from gpil_rl.workflows.publish import pull_model
 
     print(f"Wrote {pull_model(id, source, out)}")

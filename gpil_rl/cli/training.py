@@ -11,6 +11,7 @@ import tyro
 from gpil_data.tasks.resolve import resolve_task
 from gpil_rl.config import MethodName, TrainConfig
 from gpil_rl.presets import RECIPE, ablations, parse_kwargs, resolve
+from gpil_rl.runtime import load_lightning
 
 TRAIN_HELP = """\
 usage: gpil train TASK [OPTIONS]
@@ -60,6 +61,7 @@ def train(config: Annotated[TrainConfig, tyro.conf.arg(name="")]) -> None:
     """Learn a reward and a policy from demonstrations, evaluate the policy, and write a run folder."""
     began = time.perf_counter()
     resolve(config.task, config.method, config.ablation, config.set)  # refuse mistakes before torch loads
+    load_lightning()
     from gpil_rl.workflows.train import train as run
 
     result = run(config, began)
@@ -97,6 +99,7 @@ def evaluate(
         out: An empty folder to write to. By default a new one under FOLDER/evals/.
         video: Record the policy, where rendering works.
     """
+    load_lightning()
     from gpil_rl.workflows.reevaluate import chosen_task, write_evaluation
 
     chosen = chosen_task(folder, task, noise, parse_kwargs(env_kwargs), max_episode_steps)

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import pkgutil
@@ -11,7 +12,7 @@ import pytest
 import toy
 
 from gpil_models import load_reward
-from gpil_rl import cli
+from gpil_rl import cli, runtime
 from gpil_rl.cli import main
 
 TINY = ["pretrain_updates=0", "cloning.first_updates=5", "cloning.clone_updates=5", "ppo.epochs=1"]
@@ -114,3 +115,11 @@ def test_a_mistake_gets_one_line_that_names_it(command, cause, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert not Path("runs").exists()
+
+
+def test_garbage_is_collected_again_once_lightning_is_loaded(monkeypatch):
+    collecting = []
+    monkeypatch.delitem(sys.modules, "pytorch_lightning")
+    monkeypatch.setattr(runtime, "import_module", lambda _: collecting.append(gc.isenabled()))
+    runtime.load_lightning()
+    assert collecting == [False] and gc.isenabled()
