@@ -15,7 +15,7 @@ from gpil_models.labelling.groups import MAJORITY, usual_limit
 FOLDS = 5
 KEY_FRAMES = 16  # of each episode, evenly spread
 MOST_EPISODES = 400  # that one model is fitted on
-RIDGE = 1e-3  # of a mean column's variance
+RIDGE = 0.01  # of a mean column's variance
 TIGHTEST, LOOSEST = 0.002, 0.5  # the endings' variance in a direction, as a share of all frames'
 SCENERY = 0.1  # of the variance between first pictures, which is camera and background, and so forgiven
 ROUNDS = 4

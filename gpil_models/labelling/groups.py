@@ -4,18 +4,28 @@ import numpy as np
 
 MAJORITY = 0.6  # the share of episodes that is taken to be good before anything is known
 LEAST_LIMIT = 3.0  # no ending nearer than this is unusual, however alike the others are
-DEVIATIONS = 4.0
+DEVIATIONS = 3.0
 VALLEY_WIDTH, VALLEY_DEPTH = 1.5, 4
 
 
-def usual_limit(distances: np.ndarray) -> float:
-    """The distance beyond which an ending is unusual, from the median and spread of the nearest group."""
-    sizes = np.log(np.hypot(1, distances))
+def lowest_group(sizes: np.ndarray) -> tuple[float, float]:
+    """The median and the spread of the majority with the lowest of these logarithms."""
     core = sizes <= np.quantile(sizes, MAJORITY)
     for _ in range(20):
-        middle = np.median(sizes[core])
-        spread = max(0.05, 1.48 * np.median(np.abs(sizes[core] - middle)))
+        middle = float(np.median(sizes[core]))
+        spread = max(0.05, 1.48 * float(np.median(np.abs(sizes[core] - middle))))
         core = sizes < middle + 2.5 * spread
+    return middle, spread
+
+
+def deviations(sizes: np.ndarray) -> np.ndarray:
+    middle, spread = lowest_group(sizes)
+    return (sizes - middle) / spread
+
+
+def usual_limit(distances: np.ndarray) -> float:
+    """The distance beyond which an ending is unusual."""
+    middle, spread = lowest_group(np.log(np.hypot(1, distances)))
     return max(LEAST_LIMIT, float(np.exp(middle + DEVIATIONS * spread)))
 
 
@@ -23,10 +33,12 @@ def second_group(distances: np.ndarray, limit: float) -> np.ndarray:
     """Which episodes lie beyond the first valley past `limit`. A long tail has no valley, and gives none.
 
     A valley is a band of distances that holds few episodes beside those on either side of it.
+    A few stragglers that barely pass the limit are no group either.
     """
     ordered = np.sort(distances)
     nearer = np.searchsorted(ordered, ordered)
     below = np.searchsorted(ordered, ordered / VALLEY_WIDTH)
     sides = np.minimum(below, len(ordered) - nearer)
     cuts = ordered[(ordered > limit) & (below > 0) & (VALLEY_DEPTH * (nearer - below) <= sides)]
-    return distances >= cuts.min(initial=np.inf)
+    beyond = distances >= cuts.min(initial=np.inf)
+    return beyond & (distances.max() > VALLEY_WIDTH * limit)

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
+from gpil_models.labelling.details import detail_distances
 from gpil_models.labelling.endings import FOLDS, KEY_FRAMES, goal_distances
 from gpil_models.labelling.events import Events, Span, find_events, smoothed
 from gpil_models.labelling.groups import LEAST_LIMIT, second_group, usual_limit
@@ -65,6 +66,23 @@ def judged(
     return labels
 
 
+def view_distances(
+    name: str, episodes: Sequence[np.ndarray], recordings: Sequence[Recording], folds: np.ndarray
+) -> list[np.ndarray]:
+    """`[T + 1]` for each episode: how far its frames are from the goal, as one view shows them."""
+    spans = [each.moving for each in recordings]
+    keys = [rows[evenly(*span, KEY_FRAMES)] for rows, span in zip(episodes, spans, strict=True)]
+    far = goal_distances(episodes, np.array(keys, float), folds, pictures=name != STATES)
+    if name not in recordings[0].ends:
+        return far
+    # Details are looked at in the last frame alone, so they are faded in over the last fifth of the movement.
+    details = detail_distances([each.ends[name] for each in recordings])
+    return [
+        np.hypot(each, np.interp(np.arange(len(each)), [stop - (stop - start) / 5, stop], [0, detail]))
+        for each, (start, stop), detail in zip(far, spans, details, strict=True)
+    ]
+
+
 def label_pile(recordings: Sequence[Recording], seed: int = 0) -> list[Label]:
     """Each episode is judged by models of the other folds' good episodes. Most episodes must be good."""
     folds = np.random.default_rng(seed).permutation(len(recordings)) % FOLDS
@@ -72,11 +90,8 @@ def label_pile(recordings: Sequence[Recording], seed: int = 0) -> list[Label]:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         views = {name: view_rows(recordings, name) for name in recordings[0].views}
-        by_view = []
-        for name, episodes in views.items():
-            keys = [rows[evenly(*span, KEY_FRAMES)] for rows, span in zip(episodes, spans, strict=True)]
-            by_view.append(goal_distances(episodes, np.array(keys, float), folds, pictures=name != STATES))
-        far = [np.linalg.norm(each, axis=0) for each in zip(*by_view, strict=True)]
+        by_view = {name: view_distances(name, rows, recordings, folds) for name, rows in views.items()}
+        far = [np.linalg.norm(each, axis=0) for each in zip(*by_view.values(), strict=True)]
         ends = np.array([each[-1] for each in far])
         good = ends <= usual_limit(ends)
         rows = [np.concatenate(each, axis=1) for each in zip(*views.values(), strict=True)]
@@ -87,11 +102,8 @@ def label_pile(recordings: Sequence[Recording], seed: int = 0) -> list[Label]:
     for estimate, ceiling in zip(estimates, most, strict=True):
         progress = smoothed(np.minimum(estimate[:, 0], ceiling), usual)
         curves.append(Curves(progress=progress, uncertainty=estimate[:, 1], rewards=np.diff(progress)))
+    causes = {f"ends unlike the others in {name}": [each[-1] for each in by_view[name]] for name in views}
     # An episode that gives up and goes home may end like the others, but has not come as far.
-    causes = {
-        f"ends unlike the others in {name}": [each[-1] for each in by_view[at]]
-        for at, name in enumerate(views)
-    }
     causes["stops short"] = [(1 - each[-1, 0]) / SHORTFALL for each in estimates]
     distances = np.linalg.norm(list(causes.values()), axis=0)
     faults = [list(causes)[at] for at in np.argmax(list(causes.values()), axis=0)]

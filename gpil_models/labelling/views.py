@@ -26,6 +26,7 @@ class Recording:
     steps: int
     moving: tuple[int, int]  # the steps at which the idle start ends and the idle end starts
     views: dict[str, np.ndarray]  # `[T + 1, D]` by name; a camera's may have fewer rows, evenly spread
+    ends: dict[str, Tensor]  # a camera's `[2, rows, columns, C]` patches of the first and the last frame
 
 
 def evenly(first: int, last: int, count: int) -> np.ndarray:
@@ -54,27 +55,23 @@ def moving_span(episode: Episode, layout: Layout) -> tuple[int, int]:
     return (start, stop) if start < stop else (0, episode.steps)
 
 
-def camera_rows(frames: np.ndarray, part: Part, backbone: Backbone | None) -> np.ndarray:
-    frames = frames[evenly(0, len(frames) - 1, min(len(frames), MOST_FRAMES))]
-    if backbone is None or not part.is_camera:
-        return shrunk(frames, part, PIXEL_GRID).flatten(1).numpy()
-    patches = torch.from_numpy(cached_patches(backbone, frames)[:]).permute(0, 3, 1, 2)
-    return nn.functional.adaptive_avg_pool2d(patches.float(), PATCH_GRID).flatten(1).half().numpy()
-
-
 def record(episode: Episode, layout: Layout, backbone: Backbone | None) -> Recording:
     """What labelling keeps of an episode. Without a backbone, cameras are read as coarse pixels."""
-    obs, views, states = episode.observations, {}, []
+    obs, views, ends, states = episode.observations, {}, {}, []
+    shown = evenly(0, episode.steps, min(episode.steps + 1, MOST_FRAMES))
     for part in layout.parts:
-        if part.kind in ("image", "grid"):
-            views[f"camera {'/'.join(part.path)}" if part.path else "the video"] = camera_rows(
-                part.array(obs), part, backbone
-            )
+        name = f"camera {'/'.join(part.path)}" if part.path else "the video"
+        if backbone and part.is_camera:
+            patches = torch.from_numpy(cached_patches(backbone, part.array(obs)[shown])[:])
+            pooled = nn.functional.adaptive_avg_pool2d(patches.permute(0, 3, 1, 2).float(), PATCH_GRID)
+            views[name], ends[name] = pooled.flatten(1).half().numpy(), patches[[0, -1]]
+        elif part.kind in ("image", "grid"):
+            views[name] = shrunk(part.array(obs)[shown], part, PIXEL_GRID).flatten(1).numpy()
         else:
             states.append(part.rows(obs) if part.kind == "index" else part.array(obs).reshape(-1, part.size))
     if states:
         views[STATES] = np.concatenate(states, axis=1)
-    return Recording(episode.steps, moving_span(episode, layout), views)
+    return Recording(episode.steps, moving_span(episode, layout), views, ends)
 
 
 def view_rows(recordings: Sequence[Recording], name: str) -> list[np.ndarray]:

@@ -66,15 +66,15 @@ const plain = (key, title, digits = 0) => ({ key, title, cell: (episode) => [epi
 const COLUMNS = [
   plain("episode", "Episode"),
   {
-    key: "source", title: "In the source", text: true,
+    key: "source", title: "Source", text: true,
     cell: (episode) => [episode.source, html("small", {}, tasks.length > 1 ? episode.task : "")],
   },
   plain("score", "Score", 2),
   {
-    key: "verdict", title: "Verdict", text: true,
+    key: "verdict", title: "Verdict", text: true, width: "19%",
     cell: (episode) => [html("b", { class: episode.verdict }, episode.verdict), html("small", {}, episode.reason)],
   },
-  { key: "final_progress", title: "Progress", text: true, wide: true, cell: (episode) => [plot(episode)] },
+  { key: "final_progress", title: "Progress", text: true, width: "36%", cell: (episode) => [plot(episode)] },
   plain("steps", "Steps"),
   plain("arrival", "Arrival"),
   plain("idle_start", "Idle start"),
@@ -132,7 +132,7 @@ function drawScores() {
 
 for (const column of COLUMNS) {
   column.head = html("th", { scope: "col", class: column.text ? "text" : "" }, html("button", {}, column.title));
-  column.head.style.width = column.wide ? "38%" : "";
+  column.head.style.width = column.width ?? "";
   column.head.onclick = () => {
     view.direction = view.key === column.key ? -view.direction : 1;
     view.key = column.key;
