@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpil_models.labelling.groups import MAJORITY, usual_limit
+from gpil_models.labelling.groups import MAJORITY, majority_reach
 
 FOLDS = 5
 KEY_FRAMES = 16  # of each episode, evenly spread
 MOST_EPISODES = 400  # that one model is fitted on
-RIDGE = 0.01  # of a mean column's variance
+RIDGE = 2.5e-4  # of the variance of all columns together, since their noise adds up
 TIGHTEST, LOOSEST = 0.002, 0.5  # the endings' variance in a direction, as a share of all frames'
 SCENERY = 0.1  # of the variance between first pictures, which is camera and background, and so forgiven
 ROUNDS = 4
@@ -70,7 +70,7 @@ def goal_distances(
     As in the minimum covariance determinant estimator, the majority that ends most alike is sought from
     several first guesses. Failures are left out of it, and so cannot pass for the goal.
     """
-    ends, floor = keys[:, -1], RIDGE * np.eye(keys.shape[2])
+    ends, floor = keys[:, -1], RIDGE * keys.shape[2] * np.eye(keys.shape[2])
     if pictures:
         floor += SCENERY * second_moment(keys[:, 0] - keys[:, 0].mean(axis=0))
 
@@ -97,6 +97,6 @@ def goal_distances(
         map(concentrated, guesses), key=lambda each: fit_ending(keys[nearest(each)], floor).volume
     )
     for _ in range(2):
-        distances = held_out(distances <= usual_limit(distances))
-    final = models(distances <= usual_limit(distances))
+        distances = held_out(distances <= majority_reach(distances))
+    final = models(distances <= majority_reach(distances))
     return [final[fold].distances(rows) for rows, fold in zip(episodes, folds, strict=True)]

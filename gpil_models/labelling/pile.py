@@ -93,7 +93,7 @@ def label_pile(recordings: Sequence[Recording], seed: int = 0) -> list[Label]:
         by_view = {name: view_distances(name, rows, recordings, folds) for name, rows in views.items()}
         far = [np.linalg.norm(each, axis=0) for each in zip(*by_view.values(), strict=True)]
         ends = np.array([each[-1] for each in far])
-        good = ends <= usual_limit(ends)
+        good = (ends <= usual_limit(ends)) & ~second_group(ends, usual_limit(ends))
         rows = [np.concatenate(each, axis=1) for each in zip(*views.values(), strict=True)]
         estimates = held_out_progress(rows, spans, good, folds)
 

@@ -100,6 +100,13 @@ def test_a_long_tail_is_no_second_group():
     assert not second_group(np.full(20, 9.0), 3).any()
 
 
+def test_a_wide_gap_counts_short_of_the_limit_once_something_is_clearly_wrong():
+    good = np.linspace(0.2, 1, 20)
+    assert second_group(np.r_[good, 2.2, 2.8, 9], 3).sum() == 3
+    assert second_group(np.r_[good, 1.6, 2.2, 2.8, 9], 3).sum() == 1
+    assert second_group(np.r_[good, 2.2, 2.8], 3).sum() == 0
+
+
 def test_events_by_hand():
     curve = np.array([0, 0, 0, 1, 2, 3, 3, 3, 3, 3, 3, 3, 6, 8, 5, 4, 7, 10, 10, 10, 10]) / 10
     events = find_events(curve, (2, 19), usual_steps=10, failed=False)
