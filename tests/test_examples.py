@@ -10,6 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # The README's three examples follow on from each other, so they run together below.
 WORKFLOWS = [ROOT / "examples" / f"{name}.py" for name in ("build_dataset", "fit_proximity", "fine_tune")]
+OFFLINE_RL = ROOT / "examples/offline_rl.py"
 
 
 def run(example, monkeypatch):
@@ -21,11 +22,16 @@ def run(example, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "example", sorted({*ROOT.glob("examples/*.py")} - {*WORKFLOWS}), ids=lambda path: path.stem
+    "example", sorted({*ROOT.glob("examples/*.py")} - {*WORKFLOWS, OFFLINE_RL}), ids=lambda path: path.stem
 )
 def test_an_example_runs_and_reports(example, monkeypatch, capsys):
     run(example, monkeypatch)
     assert capsys.readouterr().out
+
+
+def test_d3rlpy_learns_from_the_labelled_rewards(monkeypatch):
+    pytest.importorskip("d3rlpy")
+    assert run(OFFLINE_RL, monkeypatch)["success_rate"] > 0.8
 
 
 @pytest.mark.filterwarnings("ignore")
