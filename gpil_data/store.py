@@ -237,7 +237,9 @@ def write_episode(file: Any, index: int, episode: Episode) -> None:
             for key, part in value.items():
                 write(branch, key, part)
         else:
-            parent.create_dataset(name, data=value, chunks=True, maxshape=(None, *np.shape(value)[1:]))
+            row = np.shape(value)[1:]  # h5py's own chunks would cut frames up, which is ten times slower
+            chunks = (1, *row) if np.prod(row) >= 4096 else True
+            parent.create_dataset(name, data=value, chunks=chunks, maxshape=(None, *row))
 
     last, failed = np.arange(episode.steps) == episode.steps - 1, episode.steps_to_goal is None
     columns = {

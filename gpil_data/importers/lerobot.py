@@ -17,7 +17,7 @@ from gpil_data.importers.arrow import arrow_rows
 from gpil_data.importers.images import Size, decoded, stacked
 from gpil_data.importers.lerobot_places import Place, places_of, repo_id_of
 from gpil_data.importers.source import Column, Columns, Named, Source, listed
-from gpil_data.importers.video import frames_between, picture
+from gpil_data.importers.video import Player, frames_between
 
 DEEPEST_CODE = 4095  # depth videos have 12 bits
 
@@ -108,7 +108,7 @@ class Dataset:
         window, slack = place.videos[key], 0.5 / self.info["fps"]
         file, coding = self.inside(window.file), self.features[key].get("info") or {}
         depth = any(coding.get(flag) for flag in ("is_depth_map", "video.is_depth_map"))
-        convert = partial(picture, depth=depth)
+        convert = Player(depth=depth)
         times, frames = frames_between(file, window.start - slack, window.stop - slack, convert, self.size)
         # As many frames as rows were written together, whatever clock stamped the rows.
         if len(frames) != len(stamps):

@@ -43,7 +43,7 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
 
 def frame_shape(path: Path) -> tuple[int, ...]:
     with reading(path), opened(path) as container:
-        return picture(next(container.decode(video=0))).shape[:2]
+        return Player()(next(container.decode(video=0))).shape[:2]
 
 
 def common_size(shapes: dict[Path, tuple[int, ...]]) -> tuple[int, int]:
@@ -73,13 +73,14 @@ def frame_times(path: Path) -> np.ndarray:
     with reading(path), opened(path) as container:
         stream, times, packets, end = container.streams.video[0], [], 0, 0.0
         avi = container.format.name == "avi"  # which stamps frames only in the order of decoding
+        units = [float(each.time_base or 0) for each in container.streams]  # in seconds
         for packet in container.demux():
             if packet.size and not packet.is_corrupt:
-                packets += packet.stream is stream
-                last = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
-                end = max(end, float(last * packet.time_base))
-                if packet.stream is stream and not packet.is_discard:
-                    times.append(float((packet.dts if avi else packet.pts) * packet.time_base))
+                ours, unit = packet.stream_index == stream.index, units[packet.stream_index]
+                packets += ours
+                end = max(end, unit * (max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)))
+                if ours and not packet.is_discard:
+                    times.append(unit * (packet.dts if avi else packet.pts))
         # FFmpeg takes the end of a cut-off file for the end of the video, so hold it against the header.
         promised, step = (container.duration or 0) / 1e6, 1 / float(stream.guessed_rate or 1)
         if avi:
@@ -102,29 +103,45 @@ def repeats_at(step: float, times: np.ndarray) -> np.ndarray | None:
     return np.append(np.diff(np.ceil(slots - slack)), 1).astype(int)
 
 
-def picture(frame: Any, depth: bool = False, size: Size = None) -> np.ndarray:
-    """A frame as a player shows it. Phones store theirs sideways or mirrored, and say so in a matrix."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    entries = [1, 0, 0, 0, 1] if matrix is None else np.frombuffer(matrix, np.int32)[:5].tolist()
-    across, turned_down, _, turned_across, down = entries
-    sideways = abs(turned_down) > abs(across)
-    first, *others = frame.format.components
-    if first.bits > 8 and (depth or not others):
-        plane = frame.planes[0]
-        rows = np.frombuffer(plane, ">u2" if frame.format.is_big_endian else "<u2").reshape(plane.height, -1)
-        image = rows[:, : plane.width, None].astype(np.uint16)
-    else:
-        height, width = (size[::-1] if sideways else size) if size else (None, None)
-        image = frame.to_ndarray(format="rgb24", height=height, width=width)
-    if sideways:
-        image, across, down = image.swapaxes(0, 1), turned_across, turned_down
-    return resized(image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1], size)
+class Player:
+    """Gives one video's frames as a player shows them, at `size` if there is one."""
+
+    def __init__(self, size: Size = None, depth: bool = False) -> None:
+        self.size, self.depth = size, depth
+        self.converter: Any = None
+
+    def _start(self, frame: Any) -> None:
+        """Phones store their frames sideways or mirrored, and say so in a matrix."""
+        from av.video.reformatter import VideoReformatter
+
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        entries = [1, 0, 0, 0, 1] if matrix is None else np.frombuffer(matrix, np.int32)[:5].tolist()
+        across, turned_down, _, turned_across, down = entries
+        self.sideways = abs(turned_down) > abs(across)
+        directions = (turned_down, turned_across) if self.sideways else (down, across)
+        self.flips = tuple(slice(None, None, -1 if each < 0 else 1) for each in directions)
+        first, *others = frame.format.components
+        self.deep = first.bits > 8 and (self.depth or not others)
+        self.converter = VideoReformatter()
+
+    def __call__(self, frame: Any) -> np.ndarray:
+        if self.converter is None:
+            self._start(frame)
+        if self.deep:
+            plane = frame.planes[0]
+            rows = np.frombuffer(plane, ">u2" if frame.format.is_big_endian else "<u2")
+            image = rows.reshape(plane.height, -1)[:, : plane.width, None].astype(np.uint16)
+        else:
+            height, width = self.size[:: -1 if self.sideways else 1] if self.size else (None, None)
+            image = self.converter.reformat(frame, width, height, "rgb24").to_ndarray()
+        return resized((image.swapaxes(0, 1) if self.sideways else image)[self.flips], self.size)
 
 
 def whole_video(path: Path, repeats: np.ndarray | None, size: Size) -> np.ndarray:
     with reading(path), opened(path) as container:
         shown = zip(container.decode(video=0), repeat(1) if repeats is None else repeats, strict=False)
-        frames = (repeat(picture(frame, size=size), count) for frame, count in shown if count)
+        player = Player(size)
+        frames = (repeat(player(frame), count) for frame, count in shown if count)
         return stacked(chain.from_iterable(frames), None)
 
 
