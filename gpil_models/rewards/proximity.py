@@ -159,6 +159,10 @@ class ProximityEnsemble(RewardModel):
         # A ranking has no scale of its own, so clipping it would flatten most states.
         return np.column_stack([mean if self.config.labels == "ranked" else mean.clip(0, 1), spread])
 
+    def arrival(self, rows: np.ndarray) -> np.ndarray:
+        """`[B]` scores of packed rows, by which a run tells the episodes that got to the demos' ends."""
+        return self.estimate(rows)[:, 0]
+
     def form(self, before: np.ndarray, after: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
         """Rewards from the proximity of s and s' and the uncertainty at s', all `[B]` or all `[T, N]`."""
         return proximity_reward(before, after, uncertainty, self.config)

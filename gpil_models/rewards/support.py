@@ -4,6 +4,7 @@ Progress alone pays for states that no demo holds, such as the arm at the goal w
 the probability that a state is a demo's and not the learner's, tells such a near miss from success.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -32,6 +33,15 @@ class SupportEnsemble(ProximityEnsemble):
     def forward(self, rows: Tensor, autocast: bool = False) -> Tensor:
         progress, support = self.members(self.encoder(rows)).unbind(dim=2)
         return progress.clamp(0, 1) ** 3 * support.sigmoid()
+
+    def arrival(self, rows: np.ndarray) -> np.ndarray:
+        """Support counts for less than in the reward: it is fitted against the learner's successes too."""
+
+        def score(block: Tensor) -> Tensor:
+            progress, support = self.members(self.encoder(block)).unbind(dim=2)
+            return (progress.clamp(0, 1) ** 3 * support.sigmoid() ** (1 / 3)).mean(dim=0)
+
+        return self.in_blocks(score, rows)
 
     def loss(self, batch: Batch) -> Tensor:
         """Squared error on progress, and cross-entropy on blends of demo states with others (mixup)."""

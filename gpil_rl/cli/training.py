@@ -50,11 +50,13 @@ def outcome(result: dict[str, Any]) -> str:
 def estimate(result: dict[str, Any]) -> str:
     """What the run's reward makes of the same episodes."""
     if (share := result.get("estimated_success")) is None:
-        return (
-            "No estimate of success by the reward alone, which needs a proximity that rises along the demos"
-        )
-    never = ": the learner never came near the demos' ends" if share == 0 else ""
-    return f"By the reward alone, an estimated {share:.1%} succeed{never}"
+        return "No estimate of success, which needs a proximity that reads the policy's input and rises along demos"
+    said = f"By the reward alone, an estimated {share:.1%} succeed"
+    if share == 0:
+        return f"{said}: the learner never came near the demos' ends"
+    if result.get("estimated_by") == "proximity":
+        return f"{said}; that may be far too high, since the reward has no goal test or support term"
+    return said
 
 
 def train(config: Annotated[TrainConfig, tyro.conf.arg(name="")]) -> None:
@@ -89,7 +91,7 @@ def evaluate(
     The defaults repeat the run's own evaluation.
 
     Args:
-        folder: A run folder.
+        folder: A run folder or, with --task, one from `gpil pull` or `save_policy`.
         task: Another task with the same observations and actions.
         noise: Another noise level than the run's.
         env_kwargs: Changes to the environment's arguments, such as gravity=5.

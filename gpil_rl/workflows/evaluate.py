@@ -41,8 +41,8 @@ def play(
         check_time_limit(task, monitor.lengths.max())
         first_success = np.where(monitor.succeeded & (first_success == 0), monitor.lengths, first_success)
         if judge:
-            proximity, there = judge(step.next_obs[0])
-            peaks = np.where(step.valid[0], np.maximum(peaks, proximity), peaks)
+            score, there = judge(step.next_obs[0])
+            peaks = np.where(step.valid[0], np.maximum(peaks, score), peaks)
             arrived |= there & step.valid[0]
         while monitor.episodes:
             index, success, total, length = monitor.episodes.popleft()
@@ -50,9 +50,7 @@ def play(
                 quota[at] -= 1
                 row: Row = {"success": int(success), "return": total, "length": int(length)}
                 row["steps_to_success"] = int(first_success[at] or length) if success else None
-                yield row | (
-                    {"peak_proximity": float(peaks[at]), "arrived": int(arrived[at])} if judge else {}
-                )
+                yield row | ({"peak_score": float(peaks[at]), "arrived": int(arrived[at])} if judge else {})
             peaks[at], arrived[at], first_success[at] = -np.inf, False, 0
 
 
@@ -98,12 +96,13 @@ def evaluate(
         "eval_episodes": len(played),
     }
     if judge:
-        won, peaks = table["success"] > 0, table["peak_proximity"]
-        scores["estimated_success"], scores["arrival_proximity"] = (
-            float(table["arrived"].mean()),
-            judge.threshold,
-        )
-        scores["reward_auroc"] = auroc(peaks[won], peaks[~won])
+        won, peaks = table["success"] > 0, table["peak_score"]
+        scores |= {
+            "estimated_success": float(table["arrived"].mean()),
+            "estimated_by": judge.basis,
+            "arrival_score": judge.threshold,
+            "reward_auroc": auroc(peaks[won], peaks[~won]),
+        }
     if rows is not None:
         rows += (row if has_flag else row | {"success": None} for row in played)
     return scores
@@ -112,9 +111,14 @@ def evaluate(
 def stored_judge(folder: Path) -> Judge | None:
     """A finished run's, unless its reward needs code from a script."""
     result = read_json(folder / RESULT) if (folder / RESULT).exists() else {}
-    if "arrival_proximity" not in result or {"encoder", "reward"} & result["plugins"].keys():
+    if "arrival_score" not in result or {"encoder", "reward"} & result["plugins"].keys():
         return None
-    return Judge(load_reward(folder), result["arrival_proximity"])
+    return Judge(load_reward(folder), result["arrival_score"])
+
+
+def config_of(folder: Path) -> dict[str, Any]:
+    """A pulled policy's names no task, and one that a script saved has none at all."""
+    return {"seed": 0} | (read_json(folder / CONFIG) if (folder / CONFIG).exists() else {})
 
 
 def task_of(config: dict[str, Any]) -> TaskSpec:
@@ -133,9 +137,10 @@ def evaluate_run(
     rows: list[Row] | None = None,
 ) -> dict[str, Any]:
     """Evaluate the policy in a run folder, by default as the run did."""
-    config = read_json(folder / CONFIG)
-    task, recipe = task or task_of(config), RECIPE.validate_python(stored_recipe(config))
-    own = task.name == config["task"]
+    config = config_of(folder)
+    task = task or task_of(config)
+    recipe = RECIPE.validate_python(stored_recipe(config) if "recipe" in config else {})
+    own = task.name == config.get("task")
     scores = evaluate(
         load_policy(folder),
         task,

@@ -9,24 +9,26 @@ from typing import Any
 from gpil_data.errors import GpilError
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
-from gpil_rl.algorithms.policy import load_policy
+from gpil_rl.algorithms.policy import POLICY_FILE, load_policy
 from gpil_rl.envs.filming import observing
 from gpil_rl.presets import merged
 from gpil_rl.runs import folder as runs
 from gpil_rl.workflows import video
-from gpil_rl.workflows.evaluate import Row, evaluate_run, task_of
+from gpil_rl.workflows.evaluate import Row, config_of, evaluate_run, task_of
 
 
 def chosen_task(
     folder: Path, name: str | None, noise: float | None, env_kwargs: dict[str, Any], limit: int | None
 ) -> TaskSpec:
     """The run's task with these changes. Another task takes over none of the run's options."""
-    config = runs.read_json(folder / runs.CONFIG)
-    if "task" not in config:
+    config = config_of(folder)
+    if "task" not in config and not (folder / POLICY_FILE).exists():
         raise GpilError(f"{folder} holds no policy to evaluate; `gpil score` judges a reward")
+    if "task" not in config and name is None:
+        raise GpilError(f"{folder} is no run folder, so it names no task; give one with --task")
     if limit is not None and limit < 1:
         raise GpilError(f"a time limit is at least one step; got {limit}")
-    other = name is not None and resolve_task(name).name != config["task"]
+    other = name is not None and resolve_task(name).name != config.get("task")
     base = resolve_task(name) if name and other else task_of(config)
     noise = base.noise if noise is None else noise
     return resolve_task(
@@ -40,7 +42,7 @@ def write_evaluation(
     """Returns the content of eval.json, and the `folder` that holds it."""
     if out:
         runs.require_empty(out)
-    seed = runs.read_json(folder / runs.CONFIG)["seed"] if seed is None else seed
+    seed = config_of(folder)["seed"] if seed is None else seed
     rows: list[Row] = []
     scores = evaluate_run(folder, episodes, seed, task=task, rows=rows)
     asked = {"noise": task.noise, "env_kwargs": task.env_kwargs, "max_episode_steps": task.max_episode_steps}

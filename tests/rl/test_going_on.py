@@ -186,6 +186,9 @@ def test_a_run_says_when_it_never_came_near_and_when_it_cannot_tell(run, any_rew
     assert "never came near the demos' ends" in capsys.readouterr().out
     assert read("lost")["estimated_success"] == read("lost")["success_rate"] == 0
 
+    assert run("rough", "demos.infer_goal=false", "pretrain_updates=30", "cloning.clone_updates=30") == 0
+    assert "may be far too high" in capsys.readouterr().out and read("rough")["estimated_by"] == "proximity"
+
     # Its settings would fit the reward online, but the run ends with the cloned policy.
     assert run("unfitted", *TD3, "pretrain_updates=0", "td3.updates_per_step=0") == 0
     assert "No estimate" in capsys.readouterr().out and "estimated_success" not in read("unfitted")
@@ -216,7 +219,7 @@ def test_eval_takes_another_task_and_seed_and_writes_each_episode():
     assert [(row["episode"], row["return"], row["length"]) for row in first] == [
         (str(x), "-14.0", "7") for x in range(5)
     ]
-    assert [row["peak_proximity"] for row in first] != [row["peak_proximity"] for row in then]
+    assert [row["peak_score"] for row in first] != [row["peak_score"] for row in then]
     assert read("first", "eval.json")["success_rate"] == np.mean([int(row["success"]) for row in first])
     with Image.open("first/video.gif") as film:
         assert film.size == (3 * 192, 192)

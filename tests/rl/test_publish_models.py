@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gpil_models import load_reward, save_reward
-from gpil_rl import load_policy, publish_model, pull_model
+from gpil_rl import load_policy, publish_model, pull_model, save_policy
 from gpil_rl.cli import main
 
 FINISHED = Path(__file__).parents[1] / "fixtures/v4/finished"
@@ -81,6 +81,18 @@ def test_a_reward_from_a_script_is_pulled_into_the_working_folder(monkeypatch):
     Path("empty").mkdir()
     monkeypatch.chdir("empty")
     assert load_reward(pull_model(ID, archive, ".")).config == load_reward("../run").config
+
+
+def test_a_pulled_policy_and_a_scripts_are_evaluated_on_a_task_that_is_given(refused):
+    publish_model("run", ID, "stick")
+    pull_model(ID, "stick", "pulled")
+    save_policy(load_policy("run").policy, "saved")
+    options = ["--task", "maze2d", "--episodes", "3", "--seed", "1", "--no-video"]
+    for name in ("run", "pulled", "saved"):
+        assert main(["eval", name, *options, "--max-episode-steps", "30", "--out", f"{name}-eval"]) == 0
+    assert files("run-eval")["episodes.csv"] == files("pulled-eval")["episodes.csv"]
+    assert files("run-eval")["episodes.csv"] == files("saved-eval")["episodes.csv"]
+    assert "give one with --task" in refused("eval pulled")
 
 
 def test_a_pulled_model_names_no_code_to_run(refused):
