@@ -50,7 +50,10 @@ def outcome(result: dict[str, Any]) -> str:
 def estimate(result: dict[str, Any]) -> str:
     """What the run's reward makes of the same episodes."""
     if (share := result.get("estimated_success")) is None:
-        return "No estimate of success, which needs a proximity that reads the policy's input and rises along demos"
+        return (
+            "No estimate of success, which needs a proximity reward that rises along the demos "
+            "and reads what the policy reads"
+        )
     said = f"By the reward alone, an estimated {share:.1%} succeed"
     if share == 0:
         return f"{said}: the learner never came near the demos' ends"
