@@ -132,6 +132,10 @@ class Td3Config:
     """Demo samples in each update."""
     lookahead: PositiveInt = 3
     """The steps of each return."""
+    impatience: PositiveFloat = 0.7
+    """The discount is 1 minus this over the mean demo length. Near 2, a quick gamble beats a sure success."""
+    push: NonNegativeFloat = 1.5
+    """Random actions of up to this size push demo states off their path, and cloning steers back."""
     lr: PositiveFloat = 5e-4
     """The actor's learning rate."""
     critic_lr: PositiveFloat = 1e-3
@@ -140,6 +144,8 @@ class Td3Config:
     """How far the target networks move towards the trained ones at each update of the actor."""
     noise: NonNegativeFloat = 0.2
     """Exploration noise, as a share of half the action range."""
+    smoothing: NonNegativeFloat = 0.25
+    """Noise on the actions that the critics judge, so that the actor leaves itself a margin."""
     clone_weight: NonNegativeFloat = 2.0
     """The weight of cloning the actions that were inferred for the demos."""
     anchor_weight: NonNegativeFloat = 0.03

@@ -75,7 +75,7 @@ class ReplayingLearner(ABC):
         self.rng, self.rounds = np.random.default_rng([seed, 1]), 0
         self.demo_length = data.profile.mean_length
         self.length = max(2, int(EPISODE_LENGTH * self.demo_length))
-        self.discount = max(0.5, 1 - 2 / self.demo_length)
+        self.discount = max(0.5, 1 - self.config.impatience / self.demo_length)
         recorded = torch.from_numpy(demos.rows).split((demos.lengths + 1).tolist())
         self.episodes = [carried_on(episode) for episode in recorded]
         self.demo_steps = torch.cat([lagged_steps(episode) for episode in recorded])

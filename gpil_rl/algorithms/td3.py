@@ -10,7 +10,6 @@ from gpil_models.nets.optim import adam, gradient_step
 from gpil_rl.algorithms.critics import Target
 from gpil_rl.config import Td3Config
 
-TARGET_NOISE = 0.1
 SETTLING = 300  # updates before the actor heeds the critics at all, and again before it does in full
 
 
@@ -66,7 +65,7 @@ class Td3:
         """
         with torch.no_grad():
             then = self.trailing.network(batch.later)[0].clamp(-1, 1)
-            then = (then + TARGET_NOISE * torch.randn_like(then)).clamp(-1, 1)
+            then = self.shaken(then).clamp(-1, 1)
             values = self.target.network(torch.cat([batch.later, then], dim=1)).amin(dim=0)[:, 0]
             targets = returns(batch.rewards, values * ~batch.ended, self.discount)
         loss = (
@@ -83,13 +82,16 @@ class Td3:
             self.target.follow()
         return loss.detach()
 
+    def shaken(self, actions: Tensor) -> Tensor:
+        return actions + self.config.smoothing * torch.randn_like(actions)
+
     def actor_loss(self, batch: Steps, peaks: Tensor) -> Tensor:
         config, own = self.config, self.config.batch_size
         outputs = self.actor(batch.features)[0]
         clipped = (
             outputs + (outputs.clamp(-1, 1) - outputs).detach()
         )  # so that a saturated output still learns
-        value = self.critics(torch.cat([batch.features, clipped], dim=1), member=0).mean()
+        value = self.critics(torch.cat([batch.features, self.shaken(clipped)], dim=1), member=0).mean()
         trust = min(1, max(0, self.updates / SETTLING - 1))
         anchors = config.anchor_weight + config.repeat_weight * peaks
         return (

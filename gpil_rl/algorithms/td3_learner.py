@@ -13,6 +13,7 @@ from gpil_rl.algorithms.td3 import SETTLING, Steps, Td3
 from gpil_rl.config import Recipe
 
 JITTER = 0.05  # on the demos' standardised states
+CORRECTION = 0.3  # the share of a push that one cloned action undoes
 
 
 class Td3Learner(ReplayingLearner):
@@ -91,10 +92,16 @@ class Td3Learner(ReplayingLearner):
         return self.simulator.summary() | {"value_loss": finite(losses[-1].item(), "the critics' loss")}
 
     def _demo_samples(self, count: int, labels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Features of moved demo states, their actions, the states some steps on, and which are last."""
+        """Features of moved and pushed demo states, their actions, later states, and which are last."""
         demos = self.demos
         index, mix = demos.draw(count, self._starts(), self.rng)
         ahead = (index + self.config.lookahead).minimum(demos.last[index])
-        features = self._demo_features(demos.moved(demos.rows, index, mix), JITTER)
-        actions = demos.moved(labels, index, mix).clamp(-1, 1)
+        pushes = self.config.push * torch.randn(count, labels.shape[1]) * torch.rand(count, 1)
+        features = self._demo_features(demos.moved(demos.rows, index, mix) + pushes @ self._effects(), JITTER)
+        actions = (demos.moved(labels, index, mix) - CORRECTION * pushes).clamp(-1, 1)
         return features, actions, demos.moved(demos.rows, ahead, mix), ahead == demos.last[index]
+
+    def _effects(self) -> Tensor:
+        """`[A, D]`: how each action changes the state, by a linear fit to the buffer's first steps."""
+        steps = self._tensors(np.arange(min(len(self.buffer), self.config.random_steps)))
+        return torch.linalg.lstsq(steps["actions"], steps["next_obs"] - steps["obs"], driver="gelsd").solution

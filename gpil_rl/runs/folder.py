@@ -35,7 +35,7 @@ ADDED: dict[int, dict[str, Any]] = {
     },
     3: {"cloning": {"linear": False}},
     4: {"eval_envs": None, "reward": "proximity", "learner": "ppo", "demos": {"check_fit": True}},
-    5: {"td3": {"repeat_weight": 0.0}},
+    5: {"td3": {"repeat_weight": 0.0, "impatience": 2.0, "push": 0.0, "smoothing": 0.1}},
 }
 
 

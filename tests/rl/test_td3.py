@@ -16,7 +16,7 @@ from gpil_models.data.episodic import EpisodicBuffer
 from gpil_models.data.moved import MovedDemos
 from gpil_models.data.rollouts import Rollout
 from gpil_models.nets.whitening import Whitener
-from gpil_rl import TrainConfig, train
+from gpil_rl import TrainConfig, load_policy, train
 from gpil_rl.algorithms.td3 import returns
 from gpil_rl.cli import main
 from gpil_rl.workflows.plan import make_plan
@@ -99,6 +99,16 @@ def test_the_reward_teaches_the_task_without_cloning(point, trained):
 def test_inferred_actions_alone_can_be_cloned(point):
     result = run(point, toy.write_demos("toy/good-v0"), "td3.updates_per_step=0", "td3.clone_updates=200")
     assert result["success_rate"] >= 0.8 and result["env_steps"] < 500
+
+
+@pytest.mark.parametrize("push", [0, 1.5])
+def test_pushed_demos_teach_the_way_back_to_their_path(point, push):
+    path = np.float32([[x, 0, 1, 0] for x in np.linspace(0, 1, 11)])
+    import_arrays("toy/line-v0", [path] * 3)
+    changes = ("td3.updates_per_step=0", "td3.clone_updates=200", "demos.check_fit=false", "eval_episodes=1")
+    policy = load_policy(run(point, "toy/line-v0", *changes, f"td3.push={push}")["folder"])
+    above, below = policy(np.float32([[0.5, 0.2, 1, 0], [0.5, -0.2, 1, 0]]))[:, 1]
+    assert below - above == pytest.approx(0.6 if push else 0, abs=0.2)  # a push of 1 each way, times 0.3
 
 
 def test_ctrl_c_and_resume_change_nothing(point):
