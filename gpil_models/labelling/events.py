@@ -16,7 +16,7 @@ class Events:
     moving: Span
     stalls: list[Span]
     regressions: list[Span]
-    arrival: int  # of use only if the episode succeeded
+    arrival: int | None
 
     @property
     def wasted(self) -> float:
@@ -63,12 +63,12 @@ def find_regressions(progress: np.ndarray) -> list[Span]:
     return found if trough is None else [*found, (peak, trough)]
 
 
-def find_events(progress: np.ndarray, moving: Span, usual_steps: float, failed: bool) -> Events:
+def find_events(progress: np.ndarray, moving: Span, usual_steps: float, arrives: bool) -> Events:
     """Staying at the goal is no stall, but coming to a halt short of it is."""
     start, stop = moving
     short = np.flatnonzero(progress < progress[-1] - ARRIVED)
-    arrival = int(np.clip(short[-1] + 1 if len(short) else 0, start, stop))
-    stalls = find_stalls(progress[start : (stop if failed else arrival) + 1], usual_steps)
+    arrival = int(np.clip(short[-1] + 1 if len(short) else 0, start, stop)) if arrives else None
+    stalls = find_stalls(progress[start : (stop if arrival is None else arrival) + 1], usual_steps)
     regressions = find_regressions(progress[start : stop + 1])
     stalls, regressions = ([(start + a, start + b) for a, b in spans] for spans in (stalls, regressions))
     return Events(moving, stalls, regressions, arrival)

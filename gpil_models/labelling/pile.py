@@ -51,8 +51,11 @@ def judged(
 ) -> list[Label]:
     """`outcomes` score the endings from 0 to 1, and `faults` say what is wrong with those past `limit`."""
     failed, usual, labels = second_group(distances, limit), usual_steps(spans), []
+    # An unusual ending that leaves half of the task undone joins the failures, if there are any.
+    undone = (distances > limit) & np.array([each.progress[-1] < 0.5 for each in curves])
+    failed |= undone & failed.any()
     for at, (curve, span) in enumerate(zip(curves, spans, strict=True)):
-        events = find_events(smoothed(curve.progress, usual), span, usual, failed[at])
+        events = find_events(smoothed(curve.progress, usual), span, usual, not (failed[at] or undone[at]))
         verdict: Verdict = "failure" if failed[at] else "doubtful" if distances[at] > limit else "keep"
         reasons = ["ends like the others" if verdict == "keep" else faults[at]]
         for words, found in ("goes backwards", events.regressions), ("stalls", events.stalls):
@@ -125,7 +128,7 @@ def unjudged(steps: int, verdict: Verdict, reason: str) -> Label:
     nothing = np.full(steps + 1, np.nan)
     return Label(
         curves=Curves(progress=nothing, uncertainty=nothing, rewards=nothing[1:]),
-        events=Events((0, steps), [], [], steps),
+        events=Events((0, steps), [], [], None),
         score=0.0 if verdict == "failure" else np.nan,
         verdict=verdict,
         reason=reason,

@@ -15,7 +15,7 @@ from gpil_data.files import reading, scratch
 from gpil_data.store import dataset_info
 from gpil_data.stored import content_hash
 from gpil_models.config import DEFAULT_BACKBONE
-from gpil_rl.labelling.judging import Labelled, label_by_itself, label_by_reward
+from gpil_rl.labelling.judging import Labelled, label_by_itself
 from gpil_rl.labelling.page import render
 from gpil_rl.labelling.tables import episode_row, frame_table, lerobot_table
 from gpil_rl.report.csv_files import csv_text
@@ -112,6 +112,8 @@ def label_dataset(
         if reward is None:
             episodes = label_by_itself(info, by_task, backbone, seed)
         else:
+            from gpil_rl.labelling.by_reward import label_by_reward  # Lightning takes seconds to load
+
             episodes = label_by_reward(info, by_task, Path(reward))
         rows, frames = list(map(episode_row, episodes)), frame_table(episodes)
         summary = summarise(episodes, by_task)
@@ -126,6 +128,8 @@ def label_dataset(
             summary.append(
                 f"{LEROBOT} is for the LeRobot dataset {repo_id or source['repo_id']} "
                 f"(--repo-id names another), and scores {len(table)} of its {source['total_frames']} frames."
+                + " LeRobot gives the others full weight."
+                * (len(table) < source["total_frames"])
             )
         settings = {"reward": reward and str(reward), "by_task": by_task, "backbone": backbone}
         record = {

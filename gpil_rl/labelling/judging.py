@@ -3,9 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from gpil_data.episodes import Episode, Origin
@@ -13,13 +11,9 @@ from gpil_data.errors import GpilError
 from gpil_data.loading import read_episodes
 from gpil_data.store import DatasetInfo
 from gpil_data.stored import layout_of, origin_of
-from gpil_models.labelling.pile import FEWEST_EPISODES, Curves, Label, label_curves, label_pile, unjudged
-from gpil_models.labelling.views import moving_span, record
-from gpil_models.rewards.metrics import trace
-from gpil_models.rewards.proximity import ProximityEnsemble, proximity_reward
-from gpil_models.rewards.saving import load_reward
+from gpil_models.labelling.pile import FEWEST_EPISODES, Label, label_pile, unjudged
+from gpil_models.labelling.views import record
 from gpil_models.vision.backbone import Backbone
-from gpil_rl.envs.spaces import check_observations
 
 
 @dataclass(frozen=True)
@@ -77,7 +71,9 @@ def with_mark(label: Label, succeeded: bool | None) -> Label:
     if succeeded is None or label.verdict == ("keep" if succeeded else "failure"):
         return label
     reason = f"marked as a {'success' if succeeded else 'failure'} in the source, though it {label.reason}"
-    return replace(label, verdict="doubtful" if succeeded else "failure", reason=reason)
+    if succeeded:
+        return replace(label, verdict="doubtful", reason=reason)
+    return replace(label, verdict="failure", reason=reason, events=replace(label.events, arrival=None))
 
 
 def label_by_itself(info: DatasetInfo, by_task: bool, backbone_name: str, seed: int) -> list[Labelled]:
@@ -99,28 +95,5 @@ def label_by_itself(info: DatasetInfo, by_task: bool, backbone_name: str, seed: 
         else:
             reason = f"is not judged: its task has fewer than {FEWEST_EPISODES} episodes"
             labels = [unjudged(recordings[index].steps, "keep", reason) for index in group]
-        pile.labels |= zip(group, labels, strict=True)
-    return pile.labelled()
-
-
-def curves_of(model: ProximityEnsemble, episode: Episode, index: int) -> Curves:
-    traced = trace(model, episode)
-    if not np.isfinite(traced.proximity).all():
-        raise GpilError(f"the reward is NaN on episode {index}")
-    progress, uncertainty = traced.proximity, traced.uncertainty
-    rewards = proximity_reward(progress[:-1], progress[1:], uncertainty[1:], model.config)
-    return Curves(progress=progress, uncertainty=uncertainty, rewards=rewards)
-
-
-def label_by_reward(info: DatasetInfo, by_task: bool, folder: Path) -> list[Labelled]:
-    model, pile = load_reward(folder), Pile(info, by_task)
-    check_observations(info.observation_space, info.id, model.profile.layout, "the reward")
-    if model.config.labels == "ranked":
-        raise GpilError(f"the reward in {folder} only ranks states, so it cannot say how far an episode got")
-    curves, spans = {}, {}
-    for index, episode in pile.read():
-        curves[index], spans[index] = curves_of(model, episode, index), moving_span(episode, pile.layout)
-    for group in filter(None, pile.groups()):
-        labels = label_curves([curves[index] for index in group], [spans[index] for index in group])
         pile.labels |= zip(group, labels, strict=True)
     return pile.labelled()

@@ -19,7 +19,6 @@ def number(value: float) -> float | None:
 
 def episode_row(episode: Labelled) -> dict[str, Any]:
     label, events = episode.label, episode.label.events
-    arrived = label.verdict != "failure" and not isnan(label.score)
     return {
         "episode": episode.index,
         "score": number(label.score),
@@ -29,7 +28,7 @@ def episode_row(episode: Labelled) -> dict[str, Any]:
         "task": " ".join(episode.origin.task.split()),
         "steps": episode.steps,
         "final_progress": number(label.curves.progress[-1]),
-        "arrival": events.arrival if arrived else None,
+        "arrival": events.arrival,
         "idle_start": events.moving[0],
         "idle_end": episode.steps - events.moving[1],
         "stalls": len(events.stalls),
@@ -42,7 +41,7 @@ def phases(episode: Labelled) -> np.ndarray:
     """`[T + 1]` indices into `PHASES`, of the step that starts at each frame."""
     events, end = episode.label.events, episode.steps + 1
     idle = [(0, events.moving[0])] + [(events.moving[1], end)] * (events.moving[1] < episode.steps)
-    arrived = [(events.arrival, end)] * (episode_row(episode)["arrival"] is not None)
+    arrived = [] if events.arrival is None else [(events.arrival, end)]
     found = np.zeros(end, np.int8)
     for phase, spans in enumerate((arrived, events.stalls, events.regressions, idle), start=1):
         for first, last in spans:

@@ -9,7 +9,7 @@ from gpil_data.layout import Layout, Part
 from gpil_models.labelling import progress
 from gpil_models.labelling.events import find_events
 from gpil_models.labelling.groups import second_group, usual_limit
-from gpil_models.labelling.pile import label_pile
+from gpil_models.labelling.pile import Curves, judged, label_pile
 from gpil_models.labelling.views import moving_span, record
 
 
@@ -107,9 +107,23 @@ def test_a_wide_gap_counts_short_of_the_limit_once_something_is_clearly_wrong():
     assert second_group(np.r_[good, 2.2, 2.8], 3).sum() == 0
 
 
+@pytest.mark.parametrize(("furthest", "verdict"), [(30, "failure"), (6, "doubtful")])
+def test_half_a_task_undone_is_a_failure_only_beside_a_second_group(furthest, verdict):
+    distances = np.r_[np.linspace(1, 5, 20), furthest]
+    ramps = [np.linspace(0, final, 11) for final in [1] * 19 + [0.3, 0.9]]
+    curves = [Curves(progress=ramp, uncertainty=0 * ramp, rewards=np.diff(ramp)) for ramp in ramps]
+    labels = judged(
+        curves, [(0, 10)] * 21, outcomes=1 / distances, distances=distances, limit=3, faults="?" * 21
+    )
+    assert [(each.verdict, each.events.arrival) for each in labels[18:20]] == [
+        ("doubtful", 10),
+        (verdict, None),
+    ]
+
+
 def test_events_by_hand():
     curve = np.array([0, 0, 0, 1, 2, 3, 3, 3, 3, 3, 3, 3, 6, 8, 5, 4, 7, 10, 10, 10, 10]) / 10
-    events = find_events(curve, (2, 19), usual_steps=10, failed=False)
+    events = find_events(curve, (2, 19), usual_steps=10, arrives=True)
     assert (events.stalls, events.regressions, events.arrival) == ([(4, 11)], [(13, 15)], 17)
     assert events.wasted == 9 / 17
 
