@@ -100,7 +100,9 @@ def record(policy: Act, task: TaskSpec, usual_steps: float, path: Path, seed: in
             duration = max(20, round(1000 * stride / camera.call("fps")))
     except (GpilError, pickle.PicklingError) as error:
         backend = (variables | os.environ).get("MUJOCO_GL", "")
-        return f"No video: rendering failed with MUJOCO_GL={backend} ({error})"
+        return (
+            f"No video: the task gave no frames with render_mode='rgb_array', MUJOCO_GL={backend} ({error})"
+        )
     panels = (
         np.hstack([clip[min(at, len(clip) - 1)] for clip in clips]) for at in range(max(map(len, clips)))
     )
