@@ -50,7 +50,8 @@ def settings_page():
 
 
 def on_config(config):
-    pages = re.findall(r"^\| \[(.+?)\]\((docs/\S+?\.md)\)", (ROOT / "README.md").read_text("utf-8"), re.M)
+    _, table = (ROOT / "README.md").read_text("utf-8").split("\n## Manual\n")
+    pages = re.findall(r"^\| \[(.+?)\]\((docs/\S+?\.md)\)", table, re.M)
     config.nav = [
         {"Overview": "README.md"},
         {"Manual": [{title: path} for title, path in pages]},
