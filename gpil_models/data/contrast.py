@@ -16,6 +16,7 @@ from gpil_models.vision.footage import AT_END, Footage, episode_rows
 FAILED_PART = 0.25  # of a failure, at its end. Until then it may look like any success.
 MOST_FAILED = 32  # states of one failure
 SPOILT = 2.0, 6.0  # the least and the most that is added to a distance, in deviations of the demos' ends
+STAGE = 0.01  # the most by which the progress of two frames at one stage differs
 EPOCH = 100  # batches
 
 
@@ -56,21 +57,16 @@ class ContrastDataModule(pl.LightningDataModule):
         self.demos = plain = demos.demos if isinstance(demos, Footage) else demos
         self.failures, self.seed, self.batch_size = failures or [], seed, batch_size
         self.profile = DemoProfile(plain.layout, None, float(plain.lengths.mean()), int(plain.lengths.max()))
-        self.rows, self.progress = (
-            plain.rows[:],
-            1 - plain.steps_left / np.repeat(plain.lengths, plain.lengths + 1),
-        )
+        self.rows, states = plain.rows[:], np.repeat(plain.lengths + 1, plain.lengths + 1)
+        self.progress = 1 - plain.steps_left / (states - 1)
         # Each demo counts alike, and its end far more than its other states.
-        at_end = AT_END * (self.progress == 1) + (1 - AT_END) / np.repeat(
-            plain.lengths + 1, plain.lengths + 1
-        )
-        self.chances = at_end / at_end.sum()
+        weights = AT_END * (self.progress == 1) + (1 - AT_END) / states
+        self.chances = weights / weights.sum()
         if isinstance(demos, Footage) and len(demos.views):
-            self.rows, self.progress = (
-                np.concatenate([self.rows, demos.views]),
-                np.append(self.progress, demos.progress),
-            )
+            self.rows = np.concatenate([self.rows, demos.views])
+            self.progress = np.append(self.progress, demos.progress)
             self.chances = np.append(self.chances, np.full(len(demos.views), 1 / len(demos.views))) / 2
+        self.in_order = np.argsort(self.progress, kind="stable")
         parts = zip(plain.layout.parts, plain.layout.columns, strict=True)
         self.distances = np.array(
             [at.stop - 1 for part, (_, at) in parts if plain.layout.sight and part.kind == "image"], int
@@ -81,19 +77,23 @@ class ContrastDataModule(pl.LightningDataModule):
     def calibration_rows(self) -> torch.Tensor:
         return torch.from_numpy(self.rows[:: ceil(self.rows.size / 2**22)])
 
+    def same_stage(self, index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each of these rows, a random one whose progress is about the same."""
+        stages, own = self.progress[self.in_order], self.progress[index]
+        first, stop = stages.searchsorted(own - STAGE), stages.searchsorted(own + STAGE, "right")
+        return self.in_order[rng.integers(first, stop)]
+
     def sample(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         count = self.batch_size
         index = rng.choice(len(self.rows), count, p=self.chances)
-        steps_left = (1 - self.progress[index]) * self.profile.mean_length
-        batch, negatives = (
-            {"obs": self.rows[index], "steps_left": steps_left.astype(np.float32)},
-            self.rows[index],
-        )
+        steps_left, obs = (1 - self.progress[index]) * self.profile.mean_length, self.rows[index]
+        batch, negatives = {"obs": obs, "steps_left": steps_left.astype(np.float32)}, obs.copy()
         if len(self.distances):
-            camera = rng.integers(len(self.distances), size=count)
-            negatives[np.arange(count), self.distances[camera]] += self.spread[camera] * rng.uniform(
-                *SPOILT, count
-            )
+            # The model is to learn the usual distance of each stage, and not each frame's own by heart.
+            obs[:, self.distances] = self.rows[self.same_stage(index, rng)][:, self.distances]
+            camera, negatives = rng.integers(len(self.distances), size=count), obs.copy()
+            added = self.spread[camera] * rng.uniform(*SPOILT, count)
+            negatives[np.arange(count), self.distances[camera]] += added
         if self.failures:
             real = count // 2 if len(self.distances) else count
             chosen = (self.failures[at] for at in rng.integers(len(self.failures), size=real))

@@ -23,7 +23,10 @@ def reshot(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
         move = torch.eye(2, 3) + torch.cat([WARP * uniform(2, 2), 2 * SHIFT * uniform(2, 1)], dim=2)
         grid = nn.functional.affine_grid(move, list(pictures.shape), align_corners=False)
-        moved = nn.functional.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+        moved = torch.empty_like(pictures)
+        # Interpolation blurs, and a model that has seen only blurred shifts takes a sharp one for a fault.
+        for half, mode in (slice(0, None, 2), "nearest"), (slice(1, None, 2), "bilinear"):
+            moved[half] = nn.functional.grid_sample(pictures[half], grid[half], mode, "border", False)
         lit = moved * (LIGHT * uniform(1, 1, 1) + TINT * uniform(pictures.shape[1], 1, 1)).exp()
         return lit.round().clamp(max=255).byte().numpy()
 
