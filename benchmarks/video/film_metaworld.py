@@ -18,6 +18,7 @@ from gpil_data.tasks.resolve import resolve_task
 from gpil_rl.envs.filming import Filmed
 
 SIDE = 128
+CAMERA = {"width": SIDE, "height": SIDE, "antialias": False}
 FAULTS = "drop", "miss", "wrong"
 
 
@@ -49,7 +50,7 @@ def clips(env: Filmed, seed: int, fault: str | None = None) -> Iterator[np.ndarr
 
 def main(task: str, /, out: str, train: int = 40, test: int = 20, failures: int = 8, seed: int = 0) -> None:
     """`failures` counts the clips of each fault."""
-    plain: gym.Env = resolve_task(task, None, {"width": SIDE, "height": SIDE}).make(render_mode="rgb_array")
+    plain: gym.Env = resolve_task(task, None, CAMERA).make(render_mode="rgb_array")
     env = Filmed(plain, (SIDE, SIDE, 3))
     sets = {"train": (train, None), "test": (test, None)} | {fault: (failures, fault) for fault in FAULTS}
     for at, (name, (count, fault)) in enumerate(sets.items()):

@@ -3,6 +3,7 @@
 python benchmarks/video/ten_videos.py door-open --sees states --seed 0 [--untrained]
 """
 
+import json
 from typing import Literal
 
 import film_metaworld
@@ -10,8 +11,6 @@ import tyro
 
 from gpil_data.store import exists
 from gpil_rl import TrainConfig, train
-
-CAMERA = f"width={film_metaworld.SIDE}", f"height={film_metaworld.SIDE}"
 
 
 def main(
@@ -31,7 +30,7 @@ def main(
     config = TrainConfig(
         task=task,
         dataset=f"{films}/train-v0",
-        env_kwargs=CAMERA,
+        env_kwargs=tuple(f"{key}={json.dumps(x)}" for key, x in film_metaworld.CAMERA.items()),
         seed=seed,
         steps=steps,
         success_signal=False,

@@ -16,7 +16,9 @@ REPEAT = 2  # simulator steps per action
 class MetaWorldEnv(gym.Env):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 40}
 
-    def __init__(self, name: str, render_mode: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, name: str, render_mode: str | None = None, antialias: bool = True, **options: Any
+    ) -> None:
         import metaworld
         from metaworld.policies import ENV_POLICY_MAP
 
@@ -29,6 +31,7 @@ class MetaWorldEnv(gym.Env):
         self.sim.max_path_length = np.inf  # the time limit is a wrapper's
         # Shadows and reflections take four fifths of the time of a frame in software.
         self.sim.model.light_castshadow[:] = self.sim.model.mat_reflectance[:] = 0
+        self.sim.model.vis.quality.offsamples *= antialias  # and smooth edges half of the rest
         self.policy, self.render_mode = ENV_POLICY_MAP[self.key](), render_mode
         self.observation_space, self.action_space = unbounded(39), unit_box(4)
         self.mujoco_renderer = self.sim.mujoco_renderer

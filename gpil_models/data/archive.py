@@ -19,7 +19,7 @@ from gpil_data.files import reading
 from gpil_data.layout import Layout
 from gpil_models.data.rollouts import Rollout, Shortcuts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ARCHIVE = "rollouts.zarr"  # its name in a run folder
 LAYOUT = TypeAdapter(Layout)
 CHUNK_BYTES = 2**20

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from gpil_rl.runtime import load_lightning
+
 
 def pretrain(
     id: str,
@@ -31,6 +33,7 @@ def pretrain(
         processes: With more than one, train under Lightning's DDP.
         device: auto takes CUDA, where there is one, for backbones and convolutional encoders.
     """
+    load_lightning()
     from gpil_rl.pretraining import pretrain_folder
 
     metrics = pretrain_folder(
@@ -57,6 +60,7 @@ def score(folder: Path, id: str, /, failures: str | None = None, out: Path | Non
         failures: The id of a second dataset, all of whose episodes count as failed.
         out: The folder for score.json, the plots and the video. By default one under FOLDER/scores/.
     """
+    load_lightning()
     from gpil_rl.workflows.score import score_folder
 
     scores = score_folder(folder, id, failures, out)
@@ -109,6 +113,7 @@ def finetune(
         set: Changes to single settings, such as online.updates=32. `gpil recipe` lists them.
         device: auto takes CUDA, where there is one, for convolutional encoders.
     """
+    load_lightning()
     from gpil_rl.workflows.finetune import finetune_folder
 
     metrics = finetune_folder(
