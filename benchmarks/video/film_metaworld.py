@@ -1,6 +1,6 @@
 """Film a Meta-World expert, and its near misses, as the datasets OUT/{train,test,drop,miss,wrong}-v0.
 
-    python benchmarks/video/film_metaworld.py metaworld/hammer --out hammer
+    python benchmarks/video/film_metaworld.py metaworld/basketball --out basketball
 
 A near miss replays a success with one fault, and is kept only if the task then fails. It needs OpenGL, which
 is MUJOCO_GL=egl without a display.
@@ -33,16 +33,17 @@ def spoilt(actions: np.ndarray, fault: str, rng: np.random.Generator) -> np.ndar
     return actions.clip(-1, 1)
 
 
-def clips(env: Filmed, seed: int, fault: str | None = None) -> Iterator[np.ndarray]:
-    rng, blind = np.random.default_rng(seed), env.env
-    for start in rng.integers(2**30, 2**31, size=1000).tolist():
+def clips(env: Filmed, blind: gym.Env, seed: int, fault: str | None = None) -> Iterator[np.ndarray]:
+    """The expert acts in `blind`, and `env` replays that from the same start."""
+    rng = np.random.default_rng(seed)
+    for start in [int(rng.integers(2**30, 2**31)), *[None] * 1000]:
+        first = env.reset(seed=start)[0]
         obs, actions, arrived, late = blind.reset(seed=start)[0], [], False, False
         while not (arrived or late):
             actions.append(env.unwrapped.expert(obs))
             obs, _, _, late, info = blind.step(actions[-1])
             arrived = info["is_success"]
         if arrived:
-            first = env.reset(seed=start)[0]
             steps = [env.step(x) for x in (spoilt(np.array(actions), fault, rng) if fault else actions)]
             if any(step[4]["is_success"] for step in steps) == (fault is None):
                 yield np.stack([first, *(step[0] for step in steps)])
@@ -50,12 +51,12 @@ def clips(env: Filmed, seed: int, fault: str | None = None) -> Iterator[np.ndarr
 
 def main(task: str, /, out: str, train: int = 40, test: int = 20, failures: int = 8, seed: int = 0) -> None:
     """`failures` counts the clips of each fault."""
-    plain: gym.Env = resolve_task(task, None, CAMERA).make(render_mode="rgb_array")
-    env = Filmed(plain, (SIDE, SIDE, 3))
+    spec = resolve_task(task, None, CAMERA)
+    env, blind = Filmed(spec.make(render_mode="rgb_array"), (SIDE, SIDE, 3)), spec.make()
     sets = {"train": (train, None), "test": (test, None)} | {fault: (failures, fault) for fault in FAULTS}
     for at, (name, (count, fault)) in enumerate(sets.items()):
         if count:
-            import_arrays(f"{out}/{name}-v0", islice(clips(env, len(sets) * seed + at, fault), count))
+            import_arrays(f"{out}/{name}-v0", islice(clips(env, blind, len(sets) * seed + at, fault), count))
     env.close()
 
 

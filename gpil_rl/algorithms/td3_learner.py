@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpil_models.data.episodic import EpisodicBuffer
 from gpil_models.data.rollouts import Rollout, Shortcuts
 from gpil_models.nets.mlp import MemberMlp
 from gpil_models.nets.optim import finite
@@ -60,12 +61,16 @@ class Td3Learner(ReplayingLearner):
             early = ~sample["at_random"] & (sample["elapsed"] < self.demo_length)
             self.whitener.fade(torch.from_numpy(sample["obs"][early]))
 
-    def _own_features(self, column: str, slots: np.ndarray) -> Tensor:
-        """What the actor and the critics see of some of the buffer's states."""
-        return self.whitener(torch.from_numpy(self.buffer.columns[column][slots]))
+    def _seen_steps(self) -> EpisodicBuffer:
+        """The buffer as the policy observes it."""
+        return self.buffer
 
-    def _demo_features(self, rows: Tensor, jitter: float = 0.0) -> Tensor:
-        return self.whitener(rows, jitter)
+    def _seen_demos(self) -> Tensor:
+        """The demos' rows as the policy would observe them."""
+        return self.demos.rows
+
+    def _features(self, rows: Tensor | np.ndarray, jitter: float = 0.0) -> Tensor:
+        return self.policy.encoder.parts[0][0](torch.as_tensor(rows), jitter)
 
     def learn(self, rollout: Rollout, rewards: np.ndarray, shortcuts: Shortcuts | None) -> dict[str, float]:
         config = self.config
@@ -73,13 +78,15 @@ class Td3Learner(ReplayingLearner):
         updates = max(1, round(rollout.valid.sum() * config.updates_per_step))
         slots = self.rng.integers(len(self.buffer), size=updates * config.batch_size)
         scores, _, ended = map(torch.from_numpy, self.buffer.ahead(slots, config.lookahead))
-        later = self._own_features("next_obs", self.buffer.window(slots, config.lookahead)[:, -1])
-        taken = torch.from_numpy(self.buffer.columns["actions"][slots])
-        own = self._own_features("obs", slots), taken, scores, later, ended
+        seen, taken = self._seen_steps().columns, torch.from_numpy(self.buffer.columns["actions"][slots])
+        later = self._features(seen["next_obs"][self.buffer.window(slots, config.lookahead)[:, -1]])
+        own = self._features(seen["obs"][slots]), taken, scores, later, ended
 
-        features, actions, later, ended = self._demo_samples(updates * config.demo_batch_size, labels)
-        scores = torch.from_numpy(self.score(later.numpy()))[:, None].expand(-1, config.lookahead)
-        shown = features, actions, scores, self._demo_features(later), ended
+        features, actions, reached, later, ended = self._demo_samples(
+            updates * config.demo_batch_size, labels
+        )
+        scores = torch.from_numpy(self.score(reached.numpy()))[:, None].expand(-1, config.lookahead)
+        shown = features, actions, scores, later, ended
 
         columns = (
             torch.cat([x.unflatten(0, (updates, -1)) for x in pair], dim=1)
@@ -91,17 +98,23 @@ class Td3Learner(ReplayingLearner):
         ]
         return self.simulator.summary() | {"value_loss": finite(losses[-1].item(), "the critics' loss")}
 
-    def _demo_samples(self, count: int, labels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Features of moved and pushed demo states, their actions, later states, and which are last."""
-        demos = self.demos
+    def _demo_samples(self, count: int, labels: Tensor) -> tuple[Tensor, ...]:
+        """Features of moved and pushed demo states, and their actions.
+
+        Then the states some steps on, as rows and as features, and which of those are last.
+        """
+        demos, seen = self.demos, self._seen_demos()
         index, mix = demos.draw(count, self._starts(), self.rng)
         ahead = (index + self.config.lookahead).minimum(demos.last[index])
         pushes = self.config.push * torch.randn(count, labels.shape[1]) * torch.rand(count, 1)
-        features = self._demo_features(demos.moved(demos.rows, index, mix) + pushes @ self._effects(), JITTER)
+        features = self._features(demos.moved(seen, index, mix) + pushes @ self._effects(), JITTER)
         actions = (demos.moved(labels, index, mix) - CORRECTION * pushes).clamp(-1, 1)
-        return features, actions, demos.moved(demos.rows, ahead, mix), ahead == demos.last[index]
+        later = self._features(demos.moved(seen, ahead, mix))
+        return features, actions, demos.moved(demos.rows, ahead, mix), later, ahead == demos.last[index]
 
     def _effects(self) -> Tensor:
         """`[A, D]`: how each action changes the state, by a linear fit to the buffer's first steps."""
-        steps = self._tensors(np.arange(min(len(self.buffer), self.config.random_steps)))
-        return torch.linalg.lstsq(steps["actions"], steps["next_obs"] - steps["obs"], driver="gelsd").solution
+        slots = np.arange(min(len(self.buffer), self.config.random_steps))
+        steps, actions = self._seen_steps().take(slots), self._tensors(slots)["actions"]
+        changes = torch.from_numpy(steps["next_obs"] - steps["obs"])
+        return torch.linalg.lstsq(actions, changes, driver="gelsd").solution

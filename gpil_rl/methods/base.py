@@ -15,6 +15,7 @@ from gpil_models.rewards.proximity import ProximityEnsemble
 from gpil_rl.algorithms.on_policy import Learner
 from gpil_rl.algorithms.policy import Policy, PolicySpec
 from gpil_rl.algorithms.state_learner import StateTd3Learner
+from gpil_rl.algorithms.video_learner import VideoTd3Learner
 from gpil_rl.config import LEARNERS, Recipe
 from gpil_rl.envs.simulator import Simulator
 
@@ -59,9 +60,14 @@ class Setup:
     earlier_reward: ProximityEnsemble | None
     earlier_policy: Policy | None
 
+    def built_in_learner(self) -> type:
+        layout = self.data.profile.layout
+        if self.recipe.learner == "td3" and layout.sight and all(part.is_camera for part in layout.parts):
+            return StateTd3Learner if self.recipe.policy_sees == "states" else VideoTd3Learner
+        return resolve_name(LEARNERS[self.recipe.learner])
+
     def learner(self) -> Learner:
-        built_in = StateTd3Learner if self.recipe.policy_sees == "states" else None
-        kind: Any = self.plugins.learner or built_in or resolve_name(LEARNERS[self.recipe.learner])
+        kind: Any = self.plugins.learner or self.built_in_learner()
         learner = kind.from_recipe(
             self.simulator, self.data, self.recipe, self.seed, self.device, self.threads
         )

@@ -125,7 +125,9 @@ def suited_learner(config: TrainConfig, task: TaskSpec, dataset: DatasetInfo, ac
     return "td3" if try_out(task).slow else "ppo"
 
 
-def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizon: int) -> Table:
+def fit_to_simulator(
+    config: TrainConfig, task: TaskSpec, recipe: Recipe, horizon: int, cameras: bool
+) -> Table:
     """A budget and numbers of copies that suit a simulator's memory, speed and episodes.
 
     What the user has set stays. Rounds keep their size, so fewer copies take longer rollouts.
@@ -134,12 +136,14 @@ def fit_to_simulator(config: TrainConfig, task: TaskSpec, recipe: Recipe, horizo
     steps = recipe.steps if config.steps or "steps" in given else max(recipe.steps, FEWEST_EPISODES * horizon)
     most = max(1, steps // (EPISODES_PER_COPY * horizon))
     ppo, envs = recipe.ppo, most_copies(task, min(most, recipe.ppo.envs))
-    chosen = {
+    chosen: Table = {
         "steps": steps,
         "eval_envs": most_copies(task, task.eval_envs),
         "td3.envs": most_copies(task, min(most, recipe.td3.envs)),
         "off_policy.envs": most_copies(task, min(most, recipe.off_policy.envs)),
     }
+    if cameras and recipe.learner == "td3":  # a frame costs far more than an update
+        chosen |= {"td3.envs": min(4, chosen["td3.envs"]), "td3.updates_per_step": 0.4}
     if "ppo.envs" not in given:
         chosen |= {"ppo.envs": envs, "ppo.rollout_steps": ppo.envs * ppo.rollout_steps // envs}
     return {name: value for name, value in chosen.items() if name not in given}
@@ -223,7 +227,8 @@ def make_plan(config: TrainConfig, plugins: Plugins | None = None) -> Plan:
                     f"more steps; `gpil pretrain --set learner={suited}` fits a reward for {suited}",
                     file=sys.stderr,
                 )
-        fitted |= fit_to_simulator(config, task, recipe_of(config, task.name, fitted | bound), found.horizon)
+        recipe = recipe_of(config, task.name, fitted | bound)
+        fitted |= fit_to_simulator(config, task, recipe, found.horizon, has_cameras(layout))
     recipe = recipe_of(config, task.name, fitted | bound)
     given_backbone = "backbone" in bound or any("backbone" in parse_change(change) for change in config.set)
     if recipe.replays and has_cameras(layout) and not given_backbone:

@@ -12,6 +12,7 @@ from gpil_models import Backbone, read_footage
 from gpil_models.vision.backbone import MEAN, STD
 from gpil_models.vision.cache import cache_folder, cached_patches
 from gpil_models.vision.frames import active_span
+from gpil_models.vision.local import local_fit
 from gpil_models.vision.patches import smoothed, spread_out, worst_patch
 
 
@@ -77,6 +78,14 @@ def test_patch_distances():
     assert smoothed(torch.arange(12.0).view(1, 3, 4, 1)).flatten().tolist() == [5, 6]
     common, rare = torch.zeros(50, 2), torch.tensor([[1.0, 1]])
     assert spread_out(torch.cat([common, rare, common]), 2).tolist() == [[0, 0], [1, 1]]
+
+
+def test_a_local_fit_follows_a_curve_that_no_line_does(monkeypatch):
+    monkeypatch.setattr("gpil_models.vision.local.NEIGHBOURS", 20)
+    x, asked = torch.linspace(-1, 1, 201)[:, None], torch.tensor([[-0.5], [0.25]])
+    torch.testing.assert_close(local_fit((x, x), x.abs(), (asked, asked)), asked.abs(), atol=1e-3, rtol=0)
+    slopes = local_fit((x, x), x.abs(), (asked, torch.ones(2, 1)), bias=False)
+    torch.testing.assert_close(slopes, asked.sign(), atol=0.01, rtol=0)
 
 
 def test_pauses_are_cut_in_flickering_light():

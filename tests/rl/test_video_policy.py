@@ -13,8 +13,7 @@ from gpil_rl.cli import main
 from gpil_rl.envs.filming import Filmed
 
 LEARNING = (
-    *("td3.random_steps=240", "td3.first_inverse_updates=150", "td3.clone_updates=100"),
-    *("td3.inverse_updates=20", "online.updates=5", "pretrain_updates=30"),
+    *("td3.random_steps=240", "td3.clone_updates=100", "online.updates=5", "pretrain_updates=30"),
     *("eval_episodes=10", "policy.hidden=[32]"),
 )
 
@@ -32,7 +31,7 @@ def test_a_policy_learns_from_videos_alone(backbone, sees):
         "--dataset",
         "clips-v0",
         "--steps",
-        "1200",
+        "960",
         "--no-success-signal",
         "--no-video",
         "--threads",
