@@ -73,10 +73,11 @@ class ReplayingLearner(ABC):
             )
         self.simulator, self.config, self.steps = simulator, recipe.td3, recipe.steps
         self.rng, self.rounds = np.random.default_rng([seed, 1]), 0
-        self.demo_length = data.profile.mean_length
+        recorded = self._shown(list(torch.from_numpy(demos.rows).split((demos.lengths + 1).tolist())))
+        self.demo_length = float(np.mean([len(episode) - 1 for episode in recorded]))
+        self.recorded_length = data.profile.mean_length  # in which the reward counts progress
         self.length = max(2, int(EPISODE_LENGTH * self.demo_length))
         self.discount = max(0.5, 1 - self.config.impatience / self.demo_length)
-        recorded = torch.from_numpy(demos.rows).split((demos.lengths + 1).tolist())
         self.episodes = [carried_on(episode) for episode in recorded]
         self.demo_steps = torch.cat([lagged_steps(episode) for episode in recorded])
         self.buffer = EpisodicBuffer(self.config.buffer)
@@ -104,6 +105,10 @@ class ReplayingLearner(ABC):
     @abstractmethod
     def _clone(self, labels: Tensor) -> None:
         """Fit the policy to the demos, given an unscaled action for each of their states."""
+
+    def _shown(self, episodes: list[Tensor]) -> list[Tensor]:
+        """The demos as the learner takes them."""
+        return episodes
 
     def _row_encoder(self, layout: Layout) -> Encoder:
         return self.policy.encoder
@@ -147,7 +152,7 @@ class ReplayingLearner(ABC):
         index, mix = self.demos.draw(count, self._starts(), self.rng, AT_END)
         return {
             "obs": self.demos.moved(self.demos.rows, index, mix).numpy(),
-            "steps_left": (1 - self.demos.progress[index]).numpy() * np.float32(self.demo_length),
+            "steps_left": (1 - self.demos.progress[index]).numpy() * np.float32(self.recorded_length),
             "agent_obs": self.buffer.columns["next_obs"][self.rng.integers(len(self.buffer), size=count)],
         }
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from gpil_models.data.episodic import EpisodicBuffer
+from gpil_models.data.pauses import without_pauses
 from gpil_models.data.rollouts import Rollout, Shortcuts
 from gpil_models.nets.mlp import MemberMlp
 from gpil_models.nets.optim import finite
@@ -27,6 +28,9 @@ class Td3Learner(ReplayingLearner):
         self.agent = Td3(policy.networks, critics, self.config, self.discount)
         policy.networks = self.agent.trailing.network  # type: ignore[assignment]
         return policy
+
+    def _shown(self, episodes: list[Tensor]) -> list[Tensor]:
+        return without_pauses(episodes)
 
     def _clone(self, labels: Tensor) -> None:
         if updates := self.config.clone_updates:

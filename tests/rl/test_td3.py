@@ -10,10 +10,11 @@ import toy
 from own_envs import NAMES, Walk
 from tiny import after_rounds, ctrl_c, outcome
 
-from gpil_data import GpilError, import_arrays
+from gpil_data import Episode, GpilError, import_arrays
 from gpil_models import load_reward
 from gpil_models.data.episodic import EpisodicBuffer
 from gpil_models.data.moved import MovedDemos
+from gpil_models.data.pauses import without_pauses
 from gpil_models.data.rollouts import Rollout
 from gpil_models.nets.whitening import Whitener
 from gpil_rl import TrainConfig, load_policy, train
@@ -59,6 +60,14 @@ def test_a_moved_demo_ends_at_the_new_starts_goal():
     torch.testing.assert_close(demos.moved(demos.rows, index, mix), torch.full((9, 2), 2.5), atol=0.1, rtol=0)
 
 
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+def test_pauses_are_cut_and_a_brief_halt_is_not(unit):
+    paths = [[0] * 30 + [1, 2, 2, 2, 3, 3.001, 3, 3, 3, 4] + [5] * 9, [7] * 6]
+    episodes = [torch.tensor([[x * unit, 9.0] for x in path]) for path in paths]
+    moving, resting = ((episode[:, 0] / unit).tolist() for episode in without_pauses(episodes))
+    assert moving == pytest.approx([0, 1, 2, 2, 2, 3, 4, 5]) and len(resting) == 6
+
+
 def test_features_ignore_the_units_of_columns():
     demos, play = torch.randn(2, 50, 3, generator=torch.Generator().manual_seed(0))
     plain, scaled, units = Whitener(3), Whitener(3), torch.tensor([1e-6, 1, 1e4])
@@ -96,8 +105,13 @@ def test_the_reward_teaches_the_task_without_cloning(point, trained):
         assert there > 0.3 > max(start, astray)
 
 
-def test_inferred_actions_alone_can_be_cloned(point):
-    result = run(point, toy.write_demos("toy/good-v0"), "td3.updates_per_step=0", "td3.clone_updates=200")
+@pytest.mark.parametrize("wait", [0, 12])
+def test_inferred_actions_alone_can_be_cloned_however_long_the_demos_wait(point, wait):
+    def late(episode):
+        return Episode(np.concatenate([episode.observations[[0] * wait], episode.observations]))
+
+    dataset = toy.write_demos("toy/good-v0", late, actions=False)
+    result = run(point, dataset, "td3.updates_per_step=0", "td3.clone_updates=200")
     assert result["success_rate"] >= 0.8 and result["env_steps"] < 500
 
 
