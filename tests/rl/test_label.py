@@ -126,6 +126,21 @@ def test_labels_do_not_apply_to_a_changed_dataset(out, minari_root):
         write_cleaned(out, "lab/clean-v0")
 
 
+def test_a_folder_of_format_1_opens_and_a_newer_one_is_refused():
+    stored([np.arange(4.0)[:, None], -np.arange(3.0)[:, None]])
+    record = {"format_version": 1, "dataset_id": ID, "dataset_hash": content_hash(ID), "settings": {}}
+    Path("labels.json").write_text(json.dumps(record))
+    Path("episodes.csv").write_text("episode,verdict,idle_start\n0,doubtful,1\n1,failure,0\n")
+    frames = {"step": [0, 1, 2, 3, 0, 1, 2], "reward": [1, 2, 3, np.nan, 4, 5, np.nan]}
+    pq.write_table(pa.table(frames), "frames.parquet")
+    assert write_cleaned(".", "lab/clean-v0").steps == 2
+    paid = minari.load_dataset(write_rewarded(".", "lab/paid-v0").id)
+    assert [each.rewards.tolist() for each in paid] == [[1, 2, 3], [4, 5]]
+    Path("labels.json").write_text(json.dumps(record | {"format_version": 2}))
+    with pytest.raises(GpilError, match="newer gpil"):
+        write_cleaned(".", "lab/again-v0")
+
+
 ROWS = [
     ["episode", "score", "verdict", "source", "steps", "idle_start", "idle_end"],
     ["0", "0,5", "keep", "é; a,b", "1200", "3", "0"],
