@@ -94,6 +94,17 @@ class Progress(pl.Callback):
         self.bar.close()
 
 
+class Annealing(pl.Callback):
+    """Lowers the learning rate evenly to zero, so that the last few batches do not decide the result."""
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        steps = int(trainer.estimated_stepping_batches)
+        self.schedule = torch.optim.lr_scheduler.LinearLR(trainer.optimizers[0], 1, 0, steps)
+
+    def on_train_batch_end(self, *args: Any) -> None:
+        self.schedule.step()
+
+
 def pretrain(
     model: ProximityEnsemble,
     data: pl.LightningDataModule,
@@ -101,13 +112,15 @@ def pretrain(
     updates: int,
     device: str,
     processes: int = 1,
+    anneal: bool = False,
 ) -> dict[str, float]:
     """Fit for at least so many epochs and updates. Returns the last training and validation losses."""
     epochs = max(epochs, ceil(updates / len(data.train_dataloader())))
     if epochs == 0:
         return {}
+    callbacks = [Progress(), *([Annealing()] if anneal else [])]
     options = {"max_epochs": epochs, "check_val_every_n_epoch": epochs}
-    with quiet_trainer(device, processes, [Progress()], **options) as trainer:
+    with quiet_trainer(device, processes, callbacks, **options) as trainer:
         trainer.fit(model, data)
     return {name: value.item() for name, value in trainer.callback_metrics.items()}
 

@@ -26,7 +26,7 @@ from gpil_rl.presets import resolve
 from gpil_rl.runs.folder import claimed, describe, require_empty, write_json
 from gpil_rl.runtime import keep_freed_memory
 
-SUPPORT = "learner=td3", "pretrain_updates=1000"  # the reward that td3 learns from, fitted with no learner
+SUPPORT = "learner=td3", "pretrain_updates=1500"  # the reward that td3 learns from, fitted with no learner
 MOST_FRAMES = 16_000  # that a backbone reads of one dataset
 MOST_FAILURES = 2000
 
@@ -63,7 +63,11 @@ def pretrain_folder(
     if failures:
         described["earlier_datasets"] = [{"dataset_id": failures, "dataset_hash": content_hash(failures)}]
     with claimed(out):
-        metrics = pretrain(model, data, recipe.pretrain_epochs, recipe.pretrain_updates, device, processes)
+        length, anneal = (
+            (recipe.pretrain_epochs, recipe.pretrain_updates),
+            isinstance(data, ContrastDataModule),
+        )
+        metrics = pretrain(model, data, *length, device, processes, anneal)
         save_reward(model, out)
         write_json(out / "config.json", described | metrics)
     return metrics

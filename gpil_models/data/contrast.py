@@ -77,7 +77,7 @@ class ContrastDataModule(pl.LightningDataModule):
     def calibration_rows(self) -> torch.Tensor:
         return torch.from_numpy(self.rows[:: ceil(self.rows.size / 2**22)])
 
-    def same_stage(self, index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _same_stage(self, index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each of these rows, a random one whose progress is about the same."""
         stages, own = self.progress[self.in_order], self.progress[index]
         first, stop = stages.searchsorted(own - STAGE), stages.searchsorted(own + STAGE, "right")
@@ -90,7 +90,7 @@ class ContrastDataModule(pl.LightningDataModule):
         batch, negatives = {"obs": obs, "steps_left": steps_left.astype(np.float32)}, obs.copy()
         if len(self.distances):
             # The model is to learn the usual distance of each stage, and not each frame's own by heart.
-            obs[:, self.distances] = self.rows[self.same_stage(index, rng)][:, self.distances]
+            obs[:, self.distances] = self.rows[self._same_stage(index, rng)][:, self.distances]
             camera, negatives = rng.integers(len(self.distances), size=count), obs.copy()
             added = self.spread[camera] * rng.uniform(*SPOILT, count)
             negatives[np.arange(count), self.distances[camera]] += added
