@@ -21,6 +21,10 @@ FAULTS = "drop", "miss", "wrong"
 SHIFT = 6  # pixels
 
 
+def last_frames(dataset_id: str) -> np.ndarray:
+    return np.stack([episode.observations[-1] for episode in read_episodes(dataset_id)])
+
+
 def shifted(frames: np.ndarray) -> np.ndarray:
     """Along both axes, towards each corner in turn."""
     padded = np.pad(frames, [(0, 0), (SHIFT, SHIFT), (SHIFT, SHIFT), (0, 0)], mode="edge")
@@ -43,10 +47,7 @@ def main(
     failures: str | None = None,
     set: tuple[str, ...] = (),
 ) -> None:
-    ends = {
-        kind: np.stack([episode.observations[-1] for episode in read_episodes(f"{name}/{kind}-v0")])
-        for kind in ("test", *FAULTS)
-    }
+    ends = {kind: last_frames(f"{name}/{kind}-v0") for kind in ("test", *FAULTS)}
     print("clips:", {kind: len(frames) for kind, frames in ends.items()})
     for seed in seeds:
         with TemporaryDirectory() as out:
