@@ -145,14 +145,22 @@ def read_footage(
     for each, block in zip(kept, rows, strict=True):
         if not np.isfinite(block).all():
             raise not_finite(info, each.episode)
-    demos = Demos(layout=layout, rows=np.concatenate(rows), lengths=np.array([len(x) - 1 for x in rows]))
+    lengths = np.array([len(x) - 1 for x in rows])
     reshots = {at: each.views for at, each in enumerate(kept) if each.views}
+    reshot_rows = [shots.rows(layout, at) for at, shots in reshots.items()]
+    if codes:
+        least = torch.from_numpy(np.min([block.min(axis=0) for block in (*rows, *reshot_rows)], axis=0))
+        for part, (_, at) in zip(layout.parts, layout.columns, strict=True):
+            if part.key in codes:
+                codes[part.key] = codes[part.key]._replace(floor=least[at][-1].clone())
+        layout = replace(layout, sight=Vision.of(network, codes))
+    demos = Demos(layout=layout, rows=np.concatenate(rows), lengths=lengths)
     if left_out := sorted({each.episode for each in takes} - {each.episode for each in kept}):
         listed = ", ".join(map(str, left_out))
         print(f"Left out the episodes of {dataset_id} that run against the others: {listed}", file=sys.stderr)
     return Footage(
         demos,
-        np.concatenate([demos.rows[:0], *(shots.rows(layout, at) for at, shots in reshots.items())]),
+        np.concatenate([demos.rows[:0], *reshot_rows]),
         np.concatenate([np.zeros(0), *(shots.progress for shots in reshots.values())]),
         left_out,
     )

@@ -53,13 +53,15 @@ class Code(NamedTuple):
     mean: Tensor
     axes: Tensor
     banks: Tensor
+    # The least distance that the demos have from each other. A closer match would look strange to a reward.
+    floor: Tensor = torch.zeros(())
 
     def __call__(self, patches: Tensor, demo: int | None = None) -> Tensor:
         """`[B, COMPONENTS + 1]`. A `demo` is held against the others alone, as a new clip would be."""
-        mean, axes, banks = (x.to(patches.device) for x in self)
+        mean, axes, banks, floor = (x.to(patches.device) for x in self)
         if demo is not None and len(banks) > 1:
             banks = banks[torch.arange(len(banks)) != demo % BANKS]
-        distance = worst_patch(smoothed(patches), banks.flatten(0, 1))
+        distance = worst_patch(smoothed(patches), banks.flatten(0, 1)).maximum(floor)
         return torch.column_stack([(pooled(patches) - mean) @ axes, distance]).cpu()
 
     def of_stored(self, patches: Any, demo: int | None = None) -> np.ndarray:

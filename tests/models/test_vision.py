@@ -110,3 +110,10 @@ def test_long_footage_is_thinned_and_keeps_both_ends(backbone):
     np.testing.assert_allclose(
         demos.rows[:6, :-1], demos.layout.pack(clip(0, steps=20)[::4])[:, :-1], atol=0.01
     )
+
+
+def test_no_frame_matches_the_demos_more_closely_than_they_match_each_other(backbone):
+    import_arrays("demos-v0", map(clip, range(2)))
+    demos = read_footage("demos-v0", backbone, reshoot=False).demos
+    # Its own last frame is in the bank, at a distance that no reward was fitted on.
+    assert demos.layout.pack(clip(0))[-1, -1] == demos.rows[:, -1].min() > 0
