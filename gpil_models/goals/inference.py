@@ -156,10 +156,18 @@ def paired_test(demos: Evidence) -> GoalRule | None:
     for term, _, end in pairs:
         if closed and end <= max(closed) and not shares_a_column(term, terms):
             terms.append(term)
-    if not terms or {term.desired for term in predicted_terms(demos)} - {term.desired for term in terms}:
+    # In unlike units, columns end near each other by chance. A true pair also varies together.
+    followed = {term.desired for term in terms if follows(term, demos)}
+    if not terms or {term.desired for term in predicted_terms(demos)} - followed:
         return None
     rule = demos.rule(terms)
     return rule if demos.in_like_units(rule) else None
+
+
+def follows(term: Term, demos: Evidence) -> bool:
+    """Whether the demos end about as much further along the achieved column as their goals lie."""
+    covariance = np.cov(demos.last[:, term.achieved], demos.last[:, term.desired], bias=True)
+    return bool(covariance[1, 1] / 2 < covariance[0, 1] < 2 * covariance[1, 1])
 
 
 def fitted_test(demos: Evidence) -> GoalRule | None:

@@ -55,8 +55,10 @@ def test_demos_that_overshoot_are_cut_at_their_goal_in_any_units(seed):
 
 def test_in_other_units_the_goal_is_the_blocks_and_not_the_hands():
     demos = load_demos(build_dataset("fetch-pick", episodes=100, run_on=(3, 15)).id)
-    units = 10 ** np.random.default_rng(0).uniform(-2, 2, demos.layout.size)
-    assert set(pairs(infer_goal((demos.rows * units).astype(np.float32), demos.lengths))) == {3, 4, 5}
+    for seed in range(25):
+        units = 10 ** np.random.default_rng(seed).uniform(-2, 2, demos.layout.size)
+        found = pairs(infer_goal((demos.rows * units).astype(np.float32), demos.lengths))
+        assert set(found) == {3, 4, 5} and (found[3], found[4]) == (13, 14), seed
 
 
 def test_demos_that_idle_at_their_goal_give_no_test():
