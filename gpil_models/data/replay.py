@@ -23,9 +23,13 @@ class ReplayBuffer:
             return
         if not self.columns:
             self.capacity = min(self.capacity, MOST_BYTES // sum(x[:1].nbytes for x in columns.values()))
-            self.columns = {
-                name: np.zeros((self.capacity, *x.shape[1:]), x.dtype) for name, x in columns.items()
-            }
+            self.columns = {name: x[:0] for name, x in columns.items()}
+        # The columns grow as they fill, since a checkpoint holds them whole.
+        needed = min(self.capacity, self.written + count)
+        for name, x in self.columns.items():
+            if len(x) < needed:
+                room = min(self.capacity, needed * 3 // 2) - len(x)
+                self.columns[name] = np.concatenate([x, np.zeros((room, *x.shape[1:]), x.dtype)])
         slots = np.arange(self.written, self.written + count)[-self.capacity :] % self.capacity
         for name, values in columns.items():
             self.columns[name][slots] = values[-self.capacity :]

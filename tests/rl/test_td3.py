@@ -15,6 +15,7 @@ from gpil_models import load_reward
 from gpil_models.data.episodic import EpisodicBuffer
 from gpil_models.data.moved import MovedDemos
 from gpil_models.data.pauses import without_pauses
+from gpil_models.data.replay import ReplayBuffer
 from gpil_models.data.rollouts import Rollout
 from gpil_models.nets.whitening import Whitener
 from gpil_rl import TrainConfig, load_policy, train
@@ -47,6 +48,14 @@ def test_the_buffer_looks_ahead_within_an_episode_only():
     np.testing.assert_allclose(scores, [[0.01, 0.02], [1, 1], [0.11, 0.12]], rtol=1e-6)
     assert later[:, 0].tolist() == [2, 3, 12] and terminal.tolist() == [False, True, False]
     np.testing.assert_allclose(buffer.peaks(np.array([5, 0]), steps=9), [1, 0.12], rtol=1e-6)
+
+
+def test_a_buffer_takes_room_only_as_it_fills():
+    buffer = ReplayBuffer(100)
+    buffer.add(x=np.arange(10))
+    assert len(buffer.columns["x"]) < 20
+    buffer.add(x=np.arange(10, 103))
+    assert buffer.columns["x"].tolist() == [100, 101, 102, *range(3, 100)]
 
 
 def test_a_moved_demo_ends_at_the_new_starts_goal():
