@@ -13,6 +13,7 @@ from gpil_data.loading import read_episodes
 from gpil_data.store import data_folder
 from gpil_data.stored import verify
 from gpil_models import load_reward
+from gpil_models.data.archive import RolloutArchive
 from gpil_rl import load_policy
 from gpil_rl.cli import main
 from gpil_rl.presets import RECIPE
@@ -25,7 +26,7 @@ from gpil_rl.workflows.evaluate import evaluate_run
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=sorted({"v1", "v2", "v3", "v4", *(path.name for path in FIXTURES.glob("v*"))}))
+@pytest.fixture(params=sorted({"v1", "v2", "v3", "v4", "v5", *(path.name for path in FIXTURES.glob("v*"))}))
 def recorded(request, tmp_path, monkeypatch):
     """Copies a version's files into the working folder, and returns what that version got from them."""
     shutil.copytree(FIXTURES / request.param, tmp_path, dirs_exist_ok=True)
@@ -71,6 +72,13 @@ def test_a_paused_run_goes_on_from_its_checkpoint(recorded):
     assert after[: len(before)] == before and len(before) < len(after) < 2 * len(before)
     steps = runs.read_json(folder / runs.CONFIG)["recipe"]["steps"]
     assert runs.read_json(folder / runs.RESULT)["env_steps"] == after[-1]["env_steps"] == steps
+
+
+@pytest.mark.parametrize("folder", ["v4/archived", "v5/archived"], ids=["format 1", "format 2"])
+def test_an_archive_gives_every_step(folder):
+    rollout = RolloutArchive(FIXTURES / folder, load_reward(FIXTURES / folder).profile.layout).collect()
+    assert rollout.valid.sum() == 120 and (rollout.next_obs != rollout.obs).any()
+    assert np.array_equal(rollout.obs[1:5], rollout.next_obs[:4])
 
 
 def test_a_version_1_run_does_not_take_up_the_settings_that_came_later():
