@@ -57,9 +57,8 @@ class GoalGail(OffPolicyLoop):
         # Draw several later steps and keep the first that is in the same episode, or else the step itself.
         ahead = np.column_stack([rng.integers(self.longest, size=(size, 7)), np.zeros(size, dtype=int)])
         later = step[:, None] + ahead * self.simulator.count
-        same = (later < replay.written) & (
-            replay.columns["episode"][later % replay.capacity] == sample["episode"][:, None]
-        )
+        episodes = replay.columns["episode"][later.clip(max=replay.written - 1) % replay.capacity]
+        same = (later < replay.written) & (episodes == sample["episode"][:, None])
         future = replay.columns["next_obs"][later[np.arange(size), same.argmax(axis=1)] % replay.capacity]
         chosen = rng.random(size) < self.config.relabel
         for name in ("obs", "next_obs"):
