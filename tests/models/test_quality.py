@@ -35,6 +35,7 @@ def test_a_summary_by_hand():
             "final_proximity_of_successes": 0.3,
             "final_proximity_of_failures": 0.05,
             "gap": 0.25,
+            "auroc": 1.0,
             "uncertainty_of_successes": 0.02**0.5,
             "uncertainty_of_failures": 0.02**0.5,
         },
