@@ -63,11 +63,9 @@ def pretrain_folder(
     if failures:
         described["earlier_datasets"] = [{"dataset_id": failures, "dataset_hash": content_hash(failures)}]
     with claimed(out):
-        length, anneal = (
-            (recipe.pretrain_epochs, recipe.pretrain_updates),
-            isinstance(data, ContrastDataModule),
-        )
-        metrics = pretrain(model, data, *length, device, processes, anneal)
+        epochs, updates = recipe.pretrain_epochs, recipe.pretrain_updates
+        anneal = isinstance(data, ContrastDataModule)
+        metrics = pretrain(model, data, epochs, updates, device, processes, anneal)
         save_reward(model, out)
         write_json(out / "config.json", described | metrics)
     return metrics

@@ -179,14 +179,10 @@ class ReplayingLearner(ABC):
         columns = self.buffer.columns
         return torch.from_numpy(columns["obs"][np.flatnonzero(columns["elapsed"][: len(self.buffer)] == 0)])
 
-    def _like_the_demos(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Random slots of the buffer, most of all of steps that score well."""
-        weights = np.nan_to_num(self.buffer.columns["score"][: len(self.buffer)]).astype(float) + 0.02
-        return self.rng.choice(len(weights), shape, p=weights / weights.sum())
-
     def _infer_actions(self, updates: int) -> Tensor:
         """Fit the inverse model, most of all to steps like the demos', and label every demo state."""
-        for slots in self._like_the_demos((updates, 192)):
+        weights = np.nan_to_num(self.buffer.columns["score"][: len(self.buffer)]).astype(float) + 0.02
+        for slots in self.rng.choice(len(weights), (updates, 192), p=weights / weights.sum()):
             batch = self._tensors(slots)
             steps = lagged(batch["previous_obs"], batch["obs"], batch["next_obs"])
             gradient_step(self.inverse_optimizer, self.inverse_dynamics.loss(steps, batch["actions"]))

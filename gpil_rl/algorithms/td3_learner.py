@@ -82,9 +82,9 @@ class Td3Learner(ReplayingLearner):
         updates = max(1, round(rollout.valid.sum() * config.updates_per_step))
         slots = self.rng.integers(len(self.buffer), size=updates * config.batch_size)
         scores, _, ended = map(torch.from_numpy, self.buffer.ahead(slots, config.lookahead))
-        seen, taken = self._seen_steps().columns, torch.from_numpy(self.buffer.columns["actions"][slots])
-        later = self._features(seen["next_obs"][self.buffer.window(slots, config.lookahead)[:, -1]])
-        own = self._features(seen["obs"][slots]), taken, scores, later, ended
+        seen, taken = self._seen_steps(), torch.from_numpy(self.buffer.columns["actions"][slots])
+        later = self._features(seen.ahead(slots, config.lookahead)[1])
+        own = self._features(seen.columns["obs"][slots]), taken, scores, later, ended
 
         features, actions, reached, later, ended = self._demo_samples(
             updates * config.demo_batch_size, labels
