@@ -86,7 +86,17 @@ def infer_goal(rows: np.ndarray, lengths: np.ndarray) -> GoalRule | None:
     assert rule is not None
     # Demos that idle at their goal fit almost any test, also one that a learner passes without stopping.
     usable = rule.reached(whole.first).mean() <= 0.25 and rule.reached(whole.earlier).mean() <= 1 / 3
-    return rule if usable else None
+    return rule if usable and (rule.paired or not often_left(rule, rows, starts)) else None
+
+
+def often_left(rule: GoalRule, rows: np.ndarray, starts: np.ndarray) -> bool:
+    """Whether many demos pass the test and then go far off again, as a swing passes any height."""
+    distances = np.split(rule.distance(rows), starts[1:])
+    far = np.mean([each[0] for each in distances]) / 2
+    left = [
+        (np.maximum.accumulate(each <= rule.radius) & (each > far + rule.radius)).any() for each in distances
+    ]
+    return bool(np.mean(left) > 0.25)
 
 
 def plain_terms(demos: Evidence, targets: list[int] | list[None]) -> list[tuple[Term, float, float]]:
@@ -187,7 +197,23 @@ def fitted_test(demos: Evidence) -> GoalRule | None:
         for term, gap, left in zip(rule.terms, start, end, strict=True)
         if left < (2 * CONVERGED if term.desired is None else 2) * gap
     ]
-    return demos.rule(kept) if kept else None
+    return demos.rule(with_spare_columns(kept, demos)) if kept else None
+
+
+def with_spare_columns(terms: list[Term], demos: Evidence) -> list[Term]:
+    """Where the state holds a goal, a coordinate of it that never varies is read from a constant column.
+
+    That moves no target, and lets the whole goal be relabelled: a block can then arrive without being lifted.
+    """
+    if all(term.desired is None for term in terms):
+        return terms
+    spare = [column for column in demos.fixed.tolist() if column not in demos.goals and demos.last[0, column]]
+    unpaired = [term for term in terms if term.desired is None and term.shift]
+    paired = {
+        term: replace(term, desired=column, gain=float(term.shift / demos.last[0, column]), shift=0.0)
+        for term, column in zip(unpaired, spare, strict=False)
+    }
+    return [paired.get(term, term) for term in terms]
 
 
 def same_body(demos: Evidence, columns: list[int]) -> np.ndarray:

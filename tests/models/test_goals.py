@@ -58,7 +58,29 @@ def test_in_other_units_the_goal_is_the_blocks_and_not_the_hands():
     for seed in range(25):
         units = 10 ** np.random.default_rng(seed).uniform(-2, 2, demos.layout.size)
         found = pairs(infer_goal((demos.rows * units).astype(np.float32), demos.lengths))
-        assert set(found) == {3, 4, 5} and (found[3], found[4]) == (13, 14), seed
+        assert found == {3: 13, 4: 14, 5: 15}, seed
+
+
+def test_a_coordinate_that_is_the_same_in_every_demo_can_be_relabelled():
+    def demo(goal):
+        share = np.arange(11)[:, None] / 10
+        return np.column_stack([share * [goal, 0.7], np.full((11, 2), [100 * goal, 35])])
+
+    rows = np.concatenate([demo(goal) for goal in np.linspace(1, 2, 20)]).astype(np.float32)
+    rule = infer_goal(rows + np.float32([0, 0, 500, 0]), np.full(20, 10))
+    lying = np.float32([[1.5, 0, 700, 35]])
+    assert not rule.reached(lying) and rule.reached(rule.aimed_at(lying, lying))
+
+
+def test_a_height_that_demos_swing_through_is_no_goal():
+    def demos(swings):
+        """Each ends somewhere near the top of its last swing."""
+        times = [np.linspace(0, swings - 0.5 - at / 100, 20 * swings) for at in range(20)]
+        rows = np.sin(np.pi * np.concatenate(times))[:, None] ** 2
+        return rows.astype(np.float32), np.array([len(each) - 1 for each in times])
+
+    assert pairs(infer_goal(*demos(swings=1))) == {0: None}
+    assert infer_goal(*demos(swings=3)) is None
 
 
 def test_demos_that_idle_at_their_goal_give_no_test():
