@@ -167,6 +167,18 @@ class Encoder(nn.Module):
             elif isinstance(encoder, ImageEncoder) and encoder.standardiser.count == 0:
                 encoder.standardiser.update(rows[:256, columns].float().reshape(-1, 1))
 
+    def fade(self, played: Tensor, shown: Tensor | None = None) -> None:
+        """Turn down the columns that stand all but still in the demos, and vary for the learner.
+
+        The demos say nothing of how to heed those, and a reward would tell demos from the learner by them.
+        Without `shown`, the demos are the rows that were observed.
+        """
+        for encoder, columns in self.parts:
+            if isinstance(encoder, VectorEncoder) and encoder.scaling == "floored":
+                standardiser = encoder.standardiser
+                usual = standardiser.std if shown is None else encoder.widen(shown[:, columns]).std(dim=0)
+                standardiser.fade(encoder.widen(played[:, columns]), usual)
+
     def forward(self, rows: Tensor) -> Tensor:
         if len(self.parts) == 1:
             return self.parts[0][0](rows)

@@ -20,6 +20,7 @@ def tanh(x: Tensor) -> Tensor:
 
 
 RESOLUTION = 2e-6  # of a column's size: several times the rounding of float32
+STRAYED, FADED = 20, 30  # a column that strays 20 times as far as usual is scaled to a thirtieth
 WORTH_AUTOCAST = 2**23  # multiplications per pass
 ACTIVATIONS = {"tanh": tanh, "relu": torch.relu, "silu": nn.functional.silu}
 
@@ -118,6 +119,12 @@ class Standardiser(nn.Module):
         self.mean += share * shift
         floor = (RESOLUTION * self.mean).square() + 1e-30 if self.floored else 1e-8
         self.std.copy_((self.variance + floor).sqrt() if self.variance.any() else torch.ones_like(self.std))
+
+    @torch.no_grad()
+    def fade(self, x: Tensor, usual: Tensor) -> None:
+        """Turn down the columns in which `x` strays far further than their `usual` deviation."""
+        spread = (x - self.mean).square().mean(dim=0).sqrt()
+        self.std.copy_(self.std.maximum(FADED * spread * (spread > STRAYED * usual)))
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) / self.std).clamp(-10, 10)

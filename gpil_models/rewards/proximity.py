@@ -92,6 +92,10 @@ class ProximityEnsemble(RewardModel):
             self.encoder.observe(data.calibration_rows().to(self.device))
             self.calibrated.fill_(True)
 
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        if batch_idx == 0 and "agent_obs" in batch:
+            self.encoder.fade(batch["agent_obs"])
+
     def forward(self, rows: Tensor, autocast: bool = False) -> Tensor:
         """Each member's unclipped prediction, `[K, B]`. Rewards are too fine for `autocast`."""
         features = self.encoder(rows)

@@ -139,6 +139,8 @@ class Learner:
         set_action_scale(policy, actions)
         explored = policy.tensor(rollout.obs[rollout.valid])
         policy.encoder.observe(torch.cat([rows[: len(explored)], explored]) if self.clones else explored)
+        if self.clones:
+            policy.encoder.fade(explored, rows)
         optimizer = adam(policy, cloning.lr)
         for step in range(0, cloning.clone_updates, CLONING_STAGE):
             optimizer.param_groups[0]["lr"] = cloning.lr * (1 - step / cloning.clone_updates)

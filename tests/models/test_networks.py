@@ -1,8 +1,11 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
+from gpil_data.layout import Layout
 from gpil_models.nets import mlp, precision
+from gpil_models.nets.encoders import Encoder
 from gpil_models.nets.mlp import MemberMlp, Standardiser, tanh
 from gpil_models.nets.optim import gradient_step
 
@@ -33,6 +36,16 @@ def test_statistics_do_not_depend_on_the_batches():
     for batch in x.split([1, 30, 19]):
         standardiser.update(batch)
     torch.testing.assert_close(standardiser(x), (x - x.mean(dim=0)) / x.std(dim=0, correction=0))
+
+
+def test_a_column_that_varies_only_for_the_learner_is_turned_down():
+    shown, played = torch.tensor([[-1.0, 5], [1, 5]]), torch.tensor([[-3.0, 4], [3, 6]])
+    encoder = Encoder(Layout.of(gym.spaces.Box(-9, 9, (2,))), "floored")
+    encoder.observe(shown)
+    assert encoder(played).tolist() == [[-3, -10], [3, 10]]
+    for _ in range(2):
+        encoder.fade(played)
+        torch.testing.assert_close(encoder(played), torch.tensor([[-3, -1 / 30], [3, 1 / 30]]))
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
