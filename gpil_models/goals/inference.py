@@ -16,6 +16,7 @@ MOST_COLUMNS, MOST_STATES, MOST_EPISODES = 512, 3000, 1000
 WIDEST, CANDIDATES, BEAM = 4, 512, 4  # of the search for an exact test: its terms, those tried, tests kept
 FEWEST_EPISODES = 5  # below which chance fits too well
 PASSES = 3
+ROUNDING = 1e-8  # a constant below this is taken for a zero
 CONVERGED = 0.25  # a gap at the demos' ends that is this much of the gap at their starts marks a goal
 
 
@@ -207,7 +208,8 @@ def with_spare_columns(terms: list[Term], demos: Evidence) -> list[Term]:
     """
     if all(term.desired is None for term in terms):
         return terms
-    spare = [column for column in demos.fixed.tolist() if column not in demos.goals and demos.last[0, column]]
+    sizes = {column: abs(demos.last[0, column]) for column in np.setdiff1d(demos.fixed, demos.goals).tolist()}
+    spare = sorted((column for column in sizes if sizes[column] > ROUNDING), key=lambda at: -sizes[at])
     unpaired = [term for term in terms if term.desired is None and term.shift]
     paired = {
         term: replace(term, desired=column, gain=float(term.shift / demos.last[0, column]), shift=0.0)

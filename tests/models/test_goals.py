@@ -64,11 +64,12 @@ def test_in_other_units_the_goal_is_the_blocks_and_not_the_hands():
 def test_a_coordinate_that_is_the_same_in_every_demo_can_be_relabelled():
     def demo(goal):
         share = np.arange(11)[:, None] / 10
-        return np.column_stack([share * [goal, 0.7], np.full((11, 2), [100 * goal, 35])])
+        return np.column_stack([share * [goal, 0.7], np.full((11, 3), [100 * goal, 1e-17, 35])])
 
     rows = np.concatenate([demo(goal) for goal in np.linspace(1, 2, 20)]).astype(np.float32)
-    rule = infer_goal(rows + np.float32([0, 0, 500, 0]), np.full(20, 10))
-    lying = np.float32([[1.5, 0, 700, 35]])
+    rule = infer_goal(rows + np.float32([0, 0, 500, 0, 0]), np.full(20, 10))
+    assert pairs(rule) == {0: 2, 1: 4}
+    lying = np.float32([[1.5, 0, 700, 0, 35]])
     assert not rule.reached(lying) and rule.reached(rule.aimed_at(lying, lying))
 
 
