@@ -13,6 +13,7 @@ from gpil_models.nets.whitening import Whitener
 RIDGE = 0.05
 # Matching costs the square of the demos' states. So many cover their starts without being moved.
 MOST_STATES = 6000
+BLOCK = 512  # samples that are moved at a time, since each takes a row of every demo
 
 
 def matching_steps(demo: Tensor, others: list[Tensor]) -> Tensor:
@@ -65,5 +66,8 @@ class MovedDemos:
 
     def moved(self, table: Tensor, index: Tensor, mix: Tensor) -> Tensor:
         """Entries of a table that has one for each row, such as the states or their actions."""
-        own = table[index]
-        return own + (mix[:, None] @ (table[self.partners[index]] - own[:, None]))[:, 0]
+        blocks = []
+        for rows, weights in zip(index.split(BLOCK), mix.split(BLOCK), strict=True):
+            own = table[rows]
+            blocks.append(own + (weights[:, None] @ (table[self.partners[rows]] - own[:, None]))[:, 0])
+        return torch.cat(blocks)

@@ -65,8 +65,8 @@ def test_a_moved_demo_ends_at_the_new_starts_goal():
     episodes, whitener = [demo(1.0, 8), demo(2.0, 12), demo(3.0, 10)], Whitener(2)
     whitener.calibrate(torch.cat(episodes), torch.cat(episodes))
     demos = MovedDemos(episodes, whitener)
-    index, mix = demos.draw(9, torch.tensor([[1.5, 2.5]]), np.random.default_rng(0), at_end=1)
-    torch.testing.assert_close(demos.moved(demos.rows, index, mix), torch.full((9, 2), 2.5), atol=0.1, rtol=0)
+    index, mix = demos.draw(999, torch.tensor([[1.5, 2.5]]), np.random.default_rng(0), at_end=1)
+    assert (demos.moved(demos.rows, index, mix) - 2.5).abs().amax(dim=1).lt(0.1).tolist() == [True] * 999
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
