@@ -7,6 +7,7 @@ from pathlib import Path
 import minari
 import numpy as np
 import pytest
+from films import clip
 
 from gpil_data import dataset_info, load_demos
 from gpil_data.loading import read_episodes
@@ -53,6 +54,16 @@ def test_rewards_and_policies_give_the_same_outputs(recorded):
         }
         for name, values in found.items():
             np.testing.assert_allclose(values, outputs[name], atol=1e-5, err_msg=f"{name} of {run}")
+
+
+@pytest.mark.parametrize("version", sorted({"v5", *(path.parent.name for path in FIXTURES.glob("*/frames"))}))
+def test_models_that_read_frames_give_the_same_outputs(version, monkeypatch):
+    monkeypatch.setattr("gpil_models.nets.precision.HAS_BFLOAT16", False)
+    shutil.copytree(FIXTURES / version / "frames", "frames")
+    found = {"proximity": load_reward("frames").proximity(clip(9)), "actions": load_policy("frames")(clip(9))}
+    for name, values in json.loads(Path("frames/recorded.json").read_text()).items():
+        assert np.ptp(values, axis=0).max() > 0.1
+        np.testing.assert_allclose(found[name], values, atol=0.01, err_msg=name)
 
 
 def test_finished_runs_evaluate_and_report_as_they_did(recorded):
