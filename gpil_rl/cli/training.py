@@ -52,7 +52,7 @@ def estimate(result: dict[str, Any]) -> str:
     if (share := result.get("estimated_success")) is None:
         return (
             "No estimate of success, which needs a proximity reward that rises along the demos "
-            "and reads what the policy reads"
+            "and reads no video through a backbone"
         )
     said = f"By the reward alone, an estimated {share:.1%} succeed"
     if share == 0:

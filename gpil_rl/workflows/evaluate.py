@@ -109,11 +109,12 @@ def evaluate(
 
 
 def stored_judge(folder: Path) -> Judge | None:
-    """A finished run's, unless its reward needs code from a script."""
+    """A finished run's, unless its reward needs code from a script or reads a backbone's features."""
     result = read_json(folder / RESULT) if (folder / RESULT).exists() else {}
     if "arrival_score" not in result or {"encoder", "reward"} & result["plugins"].keys():
         return None
-    return Judge(load_reward(folder), result["arrival_score"])
+    reward = load_reward(folder)
+    return None if reward.profile.layout.sight else Judge(reward, result["arrival_score"])
 
 
 def config_of(folder: Path) -> dict[str, Any]:

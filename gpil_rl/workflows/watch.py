@@ -22,8 +22,11 @@ COLUMNS = {
 
 
 def judge_of(method: Method, setup: Setup) -> Judge | None:
-    """The run's reward as it stands, if it has a fitted one that sees what the policy sees."""
-    if not isinstance(method, Proximity) or setup.recipe.policy_sees == "states":
+    """The run's reward as it stands, if it has a fitted one that reads no backbone's features.
+
+    In those, fine-tuning tells even a successful policy's frames from the videos, and scores them low.
+    """
+    if not isinstance(method, Proximity) or setup.data.profile.layout.sight:
         return None
     model = method.model
     fitted = model.last_loss is not None or setup.earlier_reward
@@ -33,7 +36,8 @@ def judge_of(method: Method, setup: Setup) -> Judge | None:
 def will_judge(method: Method, setup: Setup) -> bool:
     recipe = setup.recipe
     fits = recipe.online.updates or recipe.pretrain_updates or recipe.pretrain_epochs
-    return isinstance(method, Proximity) and bool(fits or judge_of(method, setup))
+    can_judge = isinstance(method, Proximity) and not setup.data.profile.layout.sight
+    return can_judge and bool(fits or judge_of(method, setup))
 
 
 def levelled_off(estimates: Sequence[float], patience: int) -> bool:
@@ -57,7 +61,8 @@ class Watch:
         self.estimates: list[float] = []
         if self.patience and not will_judge(method, setup):
             raise GpilError(
-                "--patience needs an estimate of success, which only a fitted proximity reward gives"
+                "--patience needs an estimate of success, which only a fitted proximity reward gives, "
+                "and none that reads video through a backbone"
             )
 
     @property

@@ -11,6 +11,7 @@ from gpil_data import import_arrays
 from gpil_rl import load_policy
 from gpil_rl.cli import main
 from gpil_rl.envs.filming import Filmed
+from gpil_rl.workflows.evaluate import stored_judge
 
 LEARNING = (
     *("td3.random_steps=240", "td3.clone_updates=100", "online.updates=5", "pretrain_updates=30"),
@@ -39,7 +40,10 @@ def test_a_policy_learns_from_videos_alone(backbone, sees):
     )
     settings = backbone, f"policy_sees={sees}", *LEARNING
     assert main(["train", "Carry-v0", *options, "--out", "run", "--set", *settings]) == 0
-    assert json.loads(Path("run/result.json").read_text())["success_rate"] >= 0.8
+    result = json.loads(Path("run/result.json").read_text())
+    assert result["success_rate"] >= 0.8 and "estimated_success" not in result
+    Path("run/result.json").write_text(json.dumps(result | {"arrival_score": 0.5}))  # as 0.5.1 wrote it
+    assert stored_judge(Path("run")) is None
     start = clip(7)[:1] if sees == "demos" else np.float32([[0.2, 0.4, 0.2, 0.6]])
     assert load_policy("run")(start)[0, 0] > 0.3  # an untrained policy stands still
 
@@ -69,6 +73,7 @@ def test_what_cannot_be_filmed(backbone, capsys):
         ("wide-v0", [], "draws frames 48 high and 48 wide, and the videos are 24 by 48"),
         ("states-v0", ["policy_sees=states"], "needs demos of one camera"),
         ("clips-v0", ["policy_sees=states", "learner=ppo"], "needs learner=td3"),
+        ("clips-v0", [backbone, "--patience", "2"], "none that reads video"),
         ("clips-v0", [backbone, "--method", "gaifo"], "gaifo learns its own encoder"),
     ):
         assert main(tiny.command("Carry-v0", dataset, "run", *more)) == 1
