@@ -66,7 +66,8 @@ def test_a_moved_demo_ends_at_the_new_starts_goal():
     whitener.calibrate(torch.cat(episodes), torch.cat(episodes))
     demos = MovedDemos(episodes, whitener)
     index, mix = demos.draw(999, torch.tensor([[1.5, 2.5]]), np.random.default_rng(0), at_end=1)
-    assert (demos.moved(demos.rows, index, mix) - 2.5).abs().amax(dim=1).lt(0.1).tolist() == [True] * 999
+    moved = demos.moved(demos.rows, index, mix)
+    torch.testing.assert_close(moved, torch.full((999, 2), 2.5), atol=0.1, rtol=0)
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
