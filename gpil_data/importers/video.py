@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from functools import partial
-from itertools import chain, repeat
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from gpil_data.importers.source import Column, Columns, Named, Source, files_in
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 LARGEST, SHRUNK_SIDE = 640 * 480, 144  # a video with more pixels gets this shorter side
+AT_ONCE = 2  # files that are decoded, and held in memory, side by side
 
 
 def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
@@ -29,11 +31,11 @@ def read(path: Path, options: ImportOptions, stack: ExitStack) -> Source:
     size = options.size or common_size(shapes)
     repeats = {file: repeats_at(step, each) for file, each in times.items()}
     uneven = sum(counts is not None for counts in repeats.values())
+    decoder = stack.enter_context(closing(Decoder(repeats, size)))
 
     def episodes() -> Iterator[Columns]:
-        for file, counts in repeats.items():
-            column = Column(partial(whole_video, file, counts, size), len(times[file]))
-            yield Named({"video": column}, file.name)
+        for index, file in enumerate(times):
+            yield Named({"video": Column(partial(decoder, index), len(times[file]))}, file.name)
 
     notes = [f"Resampled {uneven} with other frame rates to {1 / step:.4g} per second."] if uneven else []
     if others := sum(shape != size for shape in shapes.values()):
@@ -137,12 +139,32 @@ class Player:
         return resized((image.swapaxes(0, 1) if self.sideways else image)[self.flips], self.size)
 
 
-def whole_video(path: Path, repeats: np.ndarray | None, size: Size) -> np.ndarray:
-    with reading(path), opened(path) as container:
-        shown = zip(container.decode(video=0), repeat(1) if repeats is None else repeats, strict=False)
-        player = Player(size)
-        frames = (repeat(player(frame), count) for frame, count in shown if count)
-        return stacked(chain.from_iterable(frames), None)
+class Decoder:
+    """Gives a whole file's frames by its index, and meanwhile decodes the next file on another core."""
+
+    def __init__(self, repeats: dict[Path, np.ndarray | None], size: Size) -> None:
+        self.files, self.size, self.closed = list(repeats.items()), size, False
+        self.threads = ThreadPoolExecutor(AT_ONCE)
+        self.begun: dict[int, Future[np.ndarray]] = {}
+
+    def __call__(self, index: int) -> np.ndarray:
+        for at, file in enumerate(self.files[index : index + AT_ONCE], index):
+            if at not in self.begun:
+                self.begun[at] = self.threads.submit(stacked, self._frames(*file), None)
+        return self.begun.pop(index).result()
+
+    def _frames(self, path: Path, repeats: np.ndarray | None) -> Iterator[np.ndarray]:
+        with reading(path), opened(path) as container:
+            player, counts = Player(self.size), repeat(1) if repeats is None else repeats
+            for frame, count in zip(container.decode(video=0), counts, strict=False):
+                if self.closed:  # so that an error or a Ctrl-C does not wait for a long file
+                    raise CancelledError
+                if count:
+                    yield from repeat(player(frame), count)
+
+    def close(self) -> None:
+        self.closed = True
+        self.threads.shutdown()
 
 
 def frames_between(
