@@ -2,10 +2,10 @@
 
 python benchmarks/time_to_success.py metaworld/door-open [SEED]
 
-Ours is a whole `gpil train` on ten demos, without their actions or the success signal, at the smallest budget
-that is enough. Stable-Baselines3 gets the task's reward, and GAIL the demos with their actions. A peer is
-stopped at ten times our time, and its start-up and evaluations do not count. GAIL runs only after
-`pip install --no-deps imitation seals`.
+Ours is `gpil train` without the demos' actions or the success signal, at the smallest budget that is enough,
+from the command's start until it has saved its policy. Stable-Baselines3 gets the task's reward, and GAIL the
+demos with their actions. A peer is stopped at ten times our time. Its imports do not count, and nobody's
+evaluations do. GAIL runs only after `pip install --no-deps imitation seals`.
 """
 
 import json
@@ -27,21 +27,23 @@ from gpil_data.store import exists
 from gpil_data.tasks.resolve import resolve_task
 from gpil_rl.runtime import available_cores
 
-BUDGETS = (4_000, 8_000, 16_000, 32_000, 64_000, 128_000, 256_000)
+BUDGETS = [1000 * n for n in (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256)]
 EPISODES, ENOUGH, TIMES = 50, 0.9, 10
 
 
 def ours(task, dataset, seed):
-    """The seconds and steps of the first budget that is enough."""
+    """The seconds of the first budget that is enough."""
     for steps in BUDGETS:
         with tempfile.TemporaryDirectory() as out:
             command = [sys.executable, "-m", "gpil_rl", "train", task, "--dataset", dataset, "--out", out]
             command += f"--steps {steps} --seed {seed} --no-success-signal --no-video".split()
-            began = time.perf_counter()
+            began = time.time()
             subprocess.run([*command, "--set", f"eval_episodes={EPISODES}"], check=True, capture_output=True)
-            took = time.perf_counter() - began
-            if json.loads(Path(out, "result.json").read_text())["success_rate"] >= ENOUGH:
-                return took, steps
+            whole, took = time.time() - began, Path(out, "policy.safetensors").stat().st_mtime - began
+            rate = json.loads(Path(out, "result.json").read_text())["success_rate"]
+        print(f"gpil-plus: {rate:.0%} in {took:.1f} s, or {whole:.1f} s with evaluation ({steps:,} steps)")
+        if rate >= ENOUGH:
+            return took
     sys.exit(f"no budget was enough for {task}")
 
 
@@ -101,8 +103,9 @@ def success_rate(agent, env):
 
 def theirs(peer, task, dataset, seed, unit):
     """It is evaluated after each multiple of our time."""
-    make = resolve_task(task).make
-    (agent, train), env, spent, best = peer(make, dataset, seed), make(), 0.0, 0.0
+    make, began = resolve_task(task).make, time.perf_counter()
+    agent, train = peer(make, dataset, seed)
+    spent, env, best = time.perf_counter() - began, make(), 0.0
     env.reset(seed=10**6 + seed)
     for multiple in range(1, TIMES + 1):
         while spent < multiple * unit:
@@ -112,16 +115,20 @@ def theirs(peer, task, dataset, seed, unit):
         if (best := max(best, success_rate(agent, env))) >= ENOUGH:
             break
     agent.get_env().close()
-    outcome = f"{spent / unit:.1f}x" if best >= ENOUGH else f"over {TIMES}x, at best {best:.0%}"
+    outcome = (
+        f"between {multiple - 1}x and {spent / unit:.1f}x"
+        if best >= ENOUGH
+        else f"over {TIMES}x, at best {best:.0%}"
+    )
     return f"{outcome} ({agent.num_timesteps:,} steps)"
 
 
 def main(task, seed=0):
     dataset = f"timed/{task}-seed{seed}-v0"
     if not exists(dataset):
-        build_dataset(task, episodes=10, seed=seed, dataset_id=dataset)
-    took, steps = ours(task, dataset, seed)
-    print(f"gpil-plus: {took:.1f} s ({steps:,} steps)", flush=True)
+        episodes = 10 if task.startswith("metaworld/") else None  # and otherwise the task's usual number
+        build_dataset(task, episodes=episodes, seed=seed, dataset_id=dataset)
+    took = ours(task, dataset, seed)
     for peer in (sac, ppo, gail):
         installed = peer is not gail or find_spec("imitation")
         print(

@@ -1,8 +1,6 @@
 """Each interface that users call, on a small and a large input. Its datasets go to a temporary folder."""
 
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +12,7 @@ import numpy as np
 import torch
 from measuring import seconds, step_rates, table, timed_run
 
-from gpil_data import TASKS, build_dataset, import_dataset, load_demos
+from gpil_data import TASKS, build_dataset, load_demos
 from gpil_models import load_reward
 from gpil_rl import ProximityReward, TrainConfig, VectorProximityReward, evaluate, load_policy, train
 from gpil_rl.algorithms import off_policy
@@ -72,27 +70,9 @@ def methods() -> list[list[str]]:
     return rows
 
 
-def write_recordings(folder: Path, episodes: int) -> tuple[Path, Path]:
-    """A CSV file and an npz with episodes of 50 states and 16 columns."""
-    rows, index = np.random.default_rng(0).random((50 * episodes, 16), np.float32), np.arange(50 * episodes)
-    header = ",".join(["episode", *(f"x{column}" for column in range(16))])
-    csv, npz = folder / f"{episodes}.csv", folder / f"{episodes}.npz"
-    np.savetxt(csv, np.column_stack([index // 50, rows]), "%.6g", ",", header=header, comments="")
-    np.savez(npz, observations=rows, terminals=index % 50 == 49)
-    return csv, npz
-
-
-def command_seconds(*arguments: object) -> float:
-    command = [sys.executable, "-m", "gpil_rl", *map(str, arguments)]
-    return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
-
-
 def calls(folder: Path) -> Iterator[list[str]]:
     def row(name: str, sizes: tuple[int, int], unit: str, time_one: Callable[[int], float]) -> list[str]:
         return [name, *(f"{duration(time_one(size))} for {size:,}" for size in sizes), unit]
-
-    def importing(kind: int, episodes: int) -> float:
-        return seconds(partial(import_dataset, files[episodes][kind], f"imported{kind}-{episodes}-v0"))
 
     def building(episodes: int) -> float:
         return seconds(
@@ -110,34 +90,18 @@ def calls(folder: Path) -> Iterator[list[str]]:
         wrapped = (ProximityReward if count == 1 else VectorProximityReward)(plain, folder / "run")
         return step_seconds(wrapped) - step_seconds(plain)
 
-    files = {episodes: write_recordings(folder, episodes) for episodes in (20, 5000)}
     torch.set_num_threads(1)
     yield row("`build_dataset`, Fetch Push", (20, 1000), "episodes", building)
-    yield row("`import_dataset`, CSV", (20, 5000), "episodes of 50 states", partial(importing, 0))
-    yield row("`import_dataset`, npz", (20, 5000), "episodes of 50 states", partial(importing, 1))
-    yield row(
-        "`load_demos`",
-        (20, 5000),
-        "episodes of 50 states",
-        lambda n: seconds(partial(load_demos, f"imported1-{n}-v0")),
-    )
+    yield row("`load_demos`", (20, 1000), "episodes", lambda n: seconds(partial(load_demos, f"push{n}-v0")))
     yield row("Pretraining, Fetch Push", (20, 1000), "episodes", pretraining)
     reward, states = load_reward(folder / "reward1000"), load_demos("push1000-v0").rows
     yield row("`reward(obs, next_obs)`", (1, 4096), "transitions", scoring)
     train(TrainConfig(task="maze2d", steps=20_000, out=folder / "run", video=False))
     yield row("What the wrapper adds to a step, Maze2D", (1, 1024), "environments", wrapping)
-    evaluating = partial(evaluate, load_policy(folder / "run"), "maze2d", threads=available_cores())
+    policy, places = load_policy(folder / "run"), np.zeros((4096, 6), np.float32)
+    yield row("`policy(obs)`", (1, 4096), "observations", lambda n: seconds(partial(policy, places[:n]), 0.5))
+    evaluating = partial(evaluate, policy, "maze2d", threads=available_cores())
     yield row("`evaluate`, Maze2D", (10, 2000), "episodes", lambda count: seconds(partial(evaluating, count)))
-
-
-def commands(folder: Path) -> Iterator[list[str]]:
-    for shown, arguments in {
-        "`gpil --help`": ["--help"],
-        "`gpil data list`": ["data", "list"],
-        "`gpil data import`, 20 episodes": ["data", "import", folder / "20.csv", "--id", "typed-v0"],
-        "`gpil eval`, Maze2D": ["eval", folder / "run", "--no-video"],
-    }.items():
-        yield [shown, duration(command_seconds(*arguments))]
 
 
 def main() -> None:
@@ -156,4 +120,3 @@ def main() -> None:
         patch.dict(os.environ, MINARI_DATASETS_PATH=f"{root}/datasets"),
     ):
         table(["Call", "Small", "Large", "Counting"], calls(Path(root)))
-        table(["Command", "Time"], commands(Path(root)))

@@ -20,7 +20,7 @@ def main(
     seed: int = 0,
     untrained: bool = False,
     steps: int = 50_000,
-    threads: int = 0,
+    threads: int | None = None,
     set: tuple[str, ...] = (),
 ) -> None:
     """Each seed has videos of its own."""

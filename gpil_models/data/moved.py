@@ -68,6 +68,6 @@ class MovedDemos:
         """Entries of a table that has one for each row, such as the states or their actions."""
         blocks = []
         for rows, weights in zip(index.split(BLOCK), mix.split(BLOCK), strict=True):
-            own = table[rows]
-            blocks.append(own + (weights[:, None] @ (table[self.partners[rows]] - own[:, None]))[:, 0])
+            own, others = table[rows], nn.functional.embedding(self.partners[rows], table)  # a fast indexing
+            blocks.append(own + (weights[:, None] @ (others - own[:, None]))[:, 0])
         return torch.cat(blocks)

@@ -15,6 +15,11 @@ ARRIVED = 0.7  # of the rise of the score along a demo
 MOST_DEMOS = 100
 
 
+def can_judge(model: ProximityEnsemble) -> bool:
+    """Not on a backbone's features. In those, fine-tuning tells even a successful policy from the videos."""
+    return model.profile.layout.sight is None
+
+
 @dataclass(frozen=True)
 class Judge:
     """A state has arrived if it passes the reward's goal test or, without one, reaches `threshold`."""

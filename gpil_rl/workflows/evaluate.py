@@ -11,7 +11,7 @@ import numpy as np
 from gpil_data.errors import GpilError, exit_as_error
 from gpil_data.tasks.resolve import resolve_task
 from gpil_data.tasks.spec import TaskSpec
-from gpil_models.rewards.judge import Judge
+from gpil_models.rewards.judge import Judge, can_judge
 from gpil_models.rewards.metrics import auroc
 from gpil_models.rewards.saving import load_reward
 from gpil_rl.algorithms.policy import FinalPolicy, load_policy
@@ -114,7 +114,7 @@ def stored_judge(folder: Path) -> Judge | None:
     if "arrival_score" not in result or {"encoder", "reward"} & result["plugins"].keys():
         return None
     reward = load_reward(folder)
-    return None if reward.profile.layout.sight else Judge(reward, result["arrival_score"])
+    return Judge(reward, result["arrival_score"]) if can_judge(reward) else None
 
 
 def config_of(folder: Path) -> dict[str, Any]:

@@ -129,8 +129,7 @@ def built(plan: Plan) -> Iterator[tuple[Method, Setup]]:
         family, recipe.td3.envs if recipe.replays else recipe.ppo.envs
     )
     options: dict[str, Any] = {"success_signal": plan.success_signal, "reduced": recipe.reduced_physics}
-    demos = fitting_demos(plan)
     with closing(make_env(plan.task, count, threads=physics_threads(plan, threads), **options)) as env:
-        setup = make_setup(plan, demos, env, threads)
+        setup = make_setup(plan, fitting_demos(plan), env, threads)  # while the workers start
         torch.manual_seed(config.seed)
         yield import_module(f"gpil_rl.methods.{family}").build(setup), setup

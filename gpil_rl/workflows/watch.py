@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpil_data.errors import GpilError
-from gpil_models.rewards.judge import Judge
+from gpil_models.rewards.judge import Judge, can_judge
 from gpil_rl.algorithms.policy import FinalPolicy
 from gpil_rl.methods.base import Method, Setup
 from gpil_rl.methods.proximity import Proximity
@@ -22,11 +22,8 @@ COLUMNS = {
 
 
 def judge_of(method: Method, setup: Setup) -> Judge | None:
-    """The run's reward as it stands, if it has a fitted one that reads no backbone's features.
-
-    In those, fine-tuning tells even a successful policy's frames from the videos, and scores them low.
-    """
-    if not isinstance(method, Proximity) or setup.data.profile.layout.sight:
+    """The run's reward as it stands, if it has a fitted one that can judge."""
+    if not (isinstance(method, Proximity) and can_judge(method.model)):
         return None
     model = method.model
     fitted = model.last_loss is not None or setup.earlier_reward
@@ -36,8 +33,7 @@ def judge_of(method: Method, setup: Setup) -> Judge | None:
 def will_judge(method: Method, setup: Setup) -> bool:
     recipe = setup.recipe
     fits = recipe.online.updates or recipe.pretrain_updates or recipe.pretrain_epochs
-    can_judge = isinstance(method, Proximity) and not setup.data.profile.layout.sight
-    return can_judge and bool(fits or judge_of(method, setup))
+    return isinstance(method, Proximity) and can_judge(method.model) and bool(fits or judge_of(method, setup))
 
 
 def levelled_off(estimates: Sequence[float], patience: int) -> bool:
