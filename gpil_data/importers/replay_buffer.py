@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property, partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from gpil_data.importers.source import Source, listed, windows
 
 ENDS = "meta/episode_ends"
 NUMBERS = re.compile(r'"dtype": "[<>|][biuf]|"data_type": "(bool|u?int|float)')
+READ_AHEAD = 2**22  # bytes of each array, since every read decodes whole chunks, however few rows it wants
 
 
 class Stored:
@@ -27,6 +29,7 @@ class Stored:
 
     def __init__(self, store: Any, key: str, metadata: str, options: ImportOptions, rows: int | None) -> None:
         self.store, self.key, self.metadata, self.options, self.rows = store, key, metadata, options, rows
+        self.first, self.block = 0, np.empty(0)
 
     @cached_property
     def array(self) -> Any:
@@ -57,7 +60,13 @@ class Stored:
         return self.array.dtype
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return self.array[rows]
+        start, stop, _ = rows.indices(self.array.shape[0])
+        ahead = READ_AHEAD // max(1, prod(self.array.shape[1:]) * self.dtype.itemsize)
+        if not 0 < stop - start < ahead:
+            return self.array[rows]
+        if not self.first <= start < stop <= self.first + len(self.block):
+            self.first, self.block = start, self.array[start : start + ahead]
+        return self.block[start - self.first : stop - self.first].copy()
 
 
 def folders(top: Any, prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -196,6 +196,13 @@ def test_replay_buffer_images_are_exact(run, zarr_format, inside):
     np.testing.assert_array_equal(stored["state"], ROWS[5:])
 
 
+@pytest.mark.parametrize("rows", [1, 6, 8, 12])
+def test_reading_ahead_in_zarr_changes_no_episode(run, monkeypatch, rows):
+    monkeypatch.setattr("gpil_data.importers.replay_buffer.READ_AHEAD", rows * ROWS[0].nbytes)
+    run("import", replay_buffer(state=ROWS), "--id", ID)
+    assert [each.tolist() for each in observed()] == [ROWS[:5].tolist(), ROWS[5:].tolist()]
+
+
 def test_missing_zarr_chunk(run, refused, walks):
     path = replay_buffer(state=ROWS, other=ROWS)
     Path("a.zarr/data/other/1.0").unlink()
