@@ -26,7 +26,8 @@ from gpil_rl.presets import resolve
 from gpil_rl.runs.folder import claimed, describe, require_empty, write_json
 from gpil_rl.runtime import keep_freed_memory
 
-SUPPORT = "learner=td3", "pretrain_updates=1500"  # the reward that td3 learns from, fitted with no learner
+# The reward that td3 learns from, fitted with no learner. Two members would leave near misses to the seed.
+SUPPORT = "learner=td3", "pretrain_updates=2500", "proximity.members=5"
 MOST_FRAMES = 16_000  # that a backbone reads of one dataset
 MOST_FAILURES = 2000
 
