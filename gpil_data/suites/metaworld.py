@@ -1,6 +1,7 @@
 """Meta-World's 50 tasks (Yu et al., 2019), with the goal observed and new positions in every episode."""
 
 import warnings
+from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +12,14 @@ from gpil_data.suites.base import Suite
 from gpil_data.tasks.base import unbounded, unit_box
 
 REPEAT = 2  # simulator steps per action
+
+
+@lru_cache(maxsize=16)
+def drawn_layouts(key: str, seed: int) -> tuple[Any, ...]:
+    """Meta-World draws 50 episodes' positions at a time, which takes it 50 resets. Checks repeat a seed."""
+    import metaworld
+
+    return tuple(metaworld.MT1(key, seed=seed).train_tasks)
 
 
 class MetaWorldEnv(gym.Env):
@@ -38,11 +47,9 @@ class MetaWorldEnv(gym.Env):
         self.layouts: list[Any] = []
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
-        import metaworld
-
         super().reset(seed=seed)
-        if seed is not None or not self.layouts:  # Meta-World draws positions 50 episodes at a time
-            self.layouts = metaworld.MT1(self.key, seed=int(self.np_random.integers(2**32))).train_tasks
+        if seed is not None or not self.layouts:
+            self.layouts = list(drawn_layouts(self.key, int(self.np_random.integers(2**32))))
         self.sim.set_task(self.layouts.pop())
         return self.sim.reset()[0].astype(np.float32), {}
 

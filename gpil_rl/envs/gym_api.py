@@ -102,3 +102,8 @@ def put(batch: Observations, index: int, single: Observations) -> None:
             put(part, index, value)
     else:
         batch[index] = single
+
+
+def scattered(seed: int) -> int:
+    """A seed for `reset` far from those of nearby runs, since Gymnasium gives copies the ones that follow."""
+    return int(np.random.default_rng(seed).integers(2**30))

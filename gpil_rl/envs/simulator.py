@@ -16,6 +16,7 @@ from gpil_rl.envs.gym_api import (
     autoreset_mode,
     keep_final_observations,
     reached_observations,
+    scattered,
     success_flags,
 )
 from gpil_rl.envs.spaces import Actions, check_observations
@@ -102,8 +103,7 @@ class Simulator:
         self.resetting = np.zeros(self.count, dtype=bool)
         # An environment that resets by itself cannot be stopped on success. It plays on, unseen, to its end.
         self.playing_on = np.zeros(self.count, dtype=bool)
-        # Scattered, because Gymnasium gives its environments the seeds that follow this one.
-        self.obs = self._reset(seed=int(np.random.default_rng(seed).integers(2**30)))
+        self.obs = self._reset(seed=scattered(seed))
         # A simulator that cannot be saved resumes with new episodes.
         saved = ("env", "obs", "resetting", "monitor") if hasattr(env, "load_state_dict") else ()
         self.STATE = ("steps", "archive", *saved)

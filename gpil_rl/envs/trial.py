@@ -17,7 +17,7 @@ from gpil_data.episodes import leaves
 from gpil_data.errors import GpilError, blamed
 from gpil_data.tasks.spec import TaskSpec
 from gpil_rl.envs.batch import make_batch
-from gpil_rl.envs.gym_api import as_numpy
+from gpil_rl.envs.gym_api import as_numpy, scattered
 
 FEW, MANY = 2, 24  # episodes that are compared at first, and before two seeds are called the same
 STEPS = 3  # of each of those
@@ -67,7 +67,7 @@ def compare(make: Callable[[], VectorEnv], episodes: int) -> tuple[list[list[byt
     """The openings of two copies with different seeds, a step's time, and the second copy's memory."""
     seen, sizes, seconds = [], [], list[float]()
     with ExitStack() as copies:
-        for seed in (1, 2):
+        for seed in map(scattered, (0, 1)):  # the later checks take the first too
             seen.append(openings(copies.enter_context(closing(make())), seed, episodes, seconds))
             sizes.append(resident_bytes())
     # The lowest time, since other work on the machine can only add to it.
